@@ -1,0 +1,1 @@
+"""What every layer shares: inputs, models, streams, samples, results and errors."""

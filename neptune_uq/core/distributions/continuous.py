@@ -1,0 +1,137 @@
+"""The normal and uniform distributions and their logarithmic forms."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from neptune_uq.core.arrays import Array
+from neptune_uq.core.distributions.base import Distribution
+from neptune_uq.core.errors import StudyError
+
+
+def _require_positive(**values: float) -> None:
+    for name, value in values.items():
+        if not 0 < value < math.inf:
+            raise StudyError(f"{name} = {value} must be positive and finite.")
+
+
+def _require_ordered(low: float, high: float) -> None:
+    if not low < high:
+        raise StudyError(f"low = {low} must be below high = {high}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Uniform(Distribution):
+    """Equally likely anywhere between `low` and `high`."""
+
+    name = "uniform"
+    low: float
+    high: float
+
+    def __post_init__(self) -> None:
+        _require_ordered(self.low, self.high)
+        if not math.isfinite(self.high - self.low):
+            raise StudyError("low and high must be finite.")
+
+    def ppf(self, u: Array) -> Array:
+        return self.low + (self.high - self.low) * u
+
+    def cdf(self, x: Array) -> Array:
+        return np.clip((x - self.low) / (self.high - self.low), 0, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogUniform(Distribution):
+    """Its logarithm is uniform; `low` and `high` bound the value itself."""
+
+    name = "loguniform"
+    low: float
+    high: float
+
+    def __post_init__(self) -> None:
+        _require_positive(low=self.low, high=self.high)
+        _require_ordered(self.low, self.high)
+
+    def ppf(self, u: Array) -> Array:
+        return self.low * np.exp(u * math.log(self.high / self.low))
+
+    def cdf(self, x: Array) -> Array:
+        return np.log(np.clip(x, self.low, self.high) / self.low) / math.log(self.high / self.low)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Normal(Distribution):
+    """A Gaussian. `low` and `high` truncate it; `mean` and `std` are those before truncation."""
+
+    name = "normal"
+    mean: float
+    std: float
+    low: float = -math.inf
+    high: float = math.inf
+
+    def __post_init__(self) -> None:
+        _require_positive(std=self.std)
+        _require_ordered(self.low, self.high)
+        if not math.isfinite(self.mean):
+            raise StudyError(f"mean = {self.mean} must be finite.")
+        if max(self.low - self.mean, self.mean - self.high) > 30 * self.std:
+            raise StudyError(f"low = {self.low} and high = {self.high} leave no probability between them.")
+
+    def _kept_probabilities(self) -> tuple[float, float, float]:
+        # An upper tail is mirrored, because probabilities near 1 have no digits left.
+        side = -1.0 if self.low > self.mean else 1.0
+        at_low, at_high = (
+            math.erfc(side * (self.mean - end) / (self.std * 2**0.5)) / 2 for end in (self.low, self.high)
+        )
+        return side, at_low, at_high
+
+    def ppf(self, u: Array) -> Array:
+        from scipy.special import ndtri
+
+        side, at_low, at_high = self._kept_probabilities()
+        return np.clip(self.mean + side * self.std * ndtri(at_low + (at_high - at_low) * u), self.low, self.high)
+
+    def cdf(self, x: Array) -> Array:
+        from scipy.special import ndtr
+
+        side, at_low, at_high = self._kept_probabilities()
+        return np.clip((ndtr(side * (x - self.mean) / self.std) - at_low) / (at_high - at_low), 0, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogNormal(Distribution):
+    """Its logarithm is Gaussian. Give `median` and `log_std`, or the `mean` and `std` of the value itself."""
+
+    name = "lognormal"
+    median: float | None = None
+    log_std: float | None = None
+    mean: float | None = None
+    std: float | None = None
+    low: float = 0.0
+    high: float = math.inf
+
+    def __post_init__(self) -> None:
+        _require_ordered(max(self.low, 0.0), self.high)
+        self.logarithm()
+
+    def logarithm(self) -> Normal:
+        """Return the distribution of the value's logarithm."""
+        match self.median, self.log_std, self.mean, self.std:
+            case median, log_std, None, None if median is not None and log_std is not None:
+                _require_positive(median=median, log_std=log_std)
+                centre, spread = math.log(median), log_std
+            case None, None, mean, std if mean is not None and std is not None:
+                _require_positive(mean=mean, std=std)
+                spread = math.sqrt(math.log1p((std / mean) ** 2))
+                centre = math.log(mean) - spread**2 / 2
+            case _:
+                raise StudyError("a lognormal input takes either median and log_std, or mean and std.")
+        low = math.log(self.low) if self.low > 0 else -math.inf
+        return Normal(mean=centre, std=spread, low=low, high=math.log(self.high))
+
+    def ppf(self, u: Array) -> Array:
+        return np.exp(self.logarithm().ppf(u))
+
+    def cdf(self, x: Array) -> Array:
+        return self.logarithm().cdf(np.log(np.maximum(x, np.finfo(float).tiny)))

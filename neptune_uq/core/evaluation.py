@@ -1,0 +1,230 @@
+"""Calling a solver on a range of samples, so that whatever one sample does wrong costs that sample only."""
+
+import hashlib
+import math
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from neptune_uq.core.arrays import Array
+from neptune_uq.core.batches import Batch, Failure, Layout, SampleFailure, Status, columns_of
+from neptune_uq.core.errors import Interrupted, StudyError
+from neptune_uq.core.fidelity import Group
+from neptune_uq.core.inputs import Inputs
+from neptune_uq.core.model import Model
+
+MAX_DETAILS = 4000
+Returned = list[Any]
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs to know of a stream. With `by_value`, a sample is keyed by its inputs, not its index."""
+
+    key: str
+    fidelities: Group
+    inputs: Inputs
+    by_value: bool = False
+
+    @property
+    def ranks(self) -> int:
+        return max(fidelity.ranks for fidelity in self.fidelities)
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where samples run. `comm` gives the communicator for a number of ranks; `leads` is false on all ranks but one."""
+
+    folder: Path
+    comm: Callable[[int], Any] = lambda ranks: None
+    hosts: Sequence[str] = ("localhost",)
+    leads: bool = True
+    rank: int = 0
+
+
+def evaluate(model: Model, job: Job, start: int, x: Array, place: Place, time_slice: float = math.inf) -> list[Batch]:
+    """Run samples from index `start`. After `time_slice` seconds, start no more of them."""
+    if model.vectorized or all(fidelity.surrogate is not None for fidelity in job.fidelities):
+        return _evaluate_together(model, job, start, x, place)
+    solve = _group_solver(model, job, place)
+    members = len(job.fidelities)
+    returned: list[Returned | Failure] = []
+    seconds: list[float] = []
+    begun = perf_counter()
+    for row, values in enumerate(_rows(job.inputs, x)):
+        try:
+            returned.append(solve(values, start + row, x, row, seconds))
+        except (StudyError, Interrupted):
+            raise
+        except (Exception, SystemExit) as error:
+            returned.append(failure_from(error))
+            seconds += [0.0] * ((row + 1) * members - len(seconds))
+        if perf_counter() - begun > time_slice:
+            break
+    return _collected(model, start, returned, np.array(seconds, np.float32).reshape(-1, members))
+
+
+def failure_from(error: BaseException) -> Failure:
+    if isinstance(error, SampleFailure):
+        return Failure(error.status, str(error), error.details[-MAX_DETAILS:])
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != __file__]
+    reason = f"{type(error).__name__}: {error}"[:MAX_DETAILS]
+    status = Status.KILLED if isinstance(error, MemoryError) else Status.EXCEPTION
+    return Failure(status, reason, ("".join(traceback.format_list(frames)) + reason)[-MAX_DETAILS:])
+
+
+def _rows(inputs: Inputs, x: Array) -> Iterator[dict[str, Any]]:
+    columns = inputs.unpack(x.copy())
+    lists = [c.tolist() if isinstance(c, np.ndarray) and c.ndim == 1 else c for c in columns.values()]
+    names, fixed = list(columns), inputs.fixed
+    rows = (dict(zip(names, values)) for values in (zip(*lists) if lists else [()] * len(x)))
+    return (row | fixed for row in rows) if fixed else rows
+
+
+def _sample_key(job: Job, index: int, x: Array) -> int:
+    return int.from_bytes(hashlib.sha256(x.tobytes()).digest()[:8]) if job.by_value else index
+
+
+def _supplied(model: Model, job: Job, place: Place, member: int, index: int, x: Array) -> dict[str, Any]:
+    """Return the parameters that the solver asked for by name, for the samples `x` from `index`."""
+    ranks = job.fidelities[member].ranks
+
+    def generators() -> Any:
+        keys = (_sample_key(job, index + row, x[row]) for row in range(len(x)))
+        found = [np.random.default_rng([int(job.key, 16), key]) for key in keys]
+        return found if model.vectorized else found[0]
+
+    makers = {
+        "comm": lambda: place.comm(ranks),
+        "rng": generators,
+        "hosts": lambda: list(place.hosts[:ranks]),
+        "workdir": lambda: place.folder / job.key / f"{_sample_key(job, index, x[0])}-{member}",
+    }
+    return {name: makers[name]() for name in model.supplied}
+
+
+def _group_solver(model: Model, job: Job, place: Place) -> Callable[[Any, int, Array, int, list[float]], Returned]:
+    """Return a function that solves every member for one sample, or one vectorised batch, and notes their times."""
+    solver, fidelities, supplied = model.solver, job.fidelities, model.supplied
+    members = [(k, f, {**model.call_options, **f.settings}) for k, f in enumerate(fidelities)]
+    many = model.vectorized or all(fidelity.surrogate is not None for fidelity in fidelities)
+
+    def at_once(values: Any, index: int, x: Array, row: int, seconds: list[float]) -> Returned:
+        extra = _supplied(model, job, place, -1, index, x if many else x[row : row + 1])
+        begun = perf_counter()
+        returned = solver.solve_group(values, [dict(f.settings) for f in fidelities], **model.call_options, **extra)
+        seconds += [0.0] * (len(members) - 1) + [perf_counter() - begun]
+        return list(returned) if place.leads else [{}] * len(members)
+
+    def in_turn(values: Any, index: int, x: Array, row: int, seconds: list[float]) -> Returned:
+        returned = []
+        for member, fidelity, arguments in members:
+            if supplied:
+                arguments = arguments | _supplied(model, job, place, member, index, x if many else x[row : row + 1])
+            begun = perf_counter()
+            if fidelity.surrogate is not None:
+                outputs = fidelity.surrogate.solve(values, len(x) if many else 1)
+                outputs = outputs if many else {name: value[0] for name, value in outputs.items()}
+            elif place.rank >= fidelity.ranks:
+                outputs = {}
+            else:
+                # Members must not see what another did to its inputs.
+                outputs = solver(values if member == len(members) - 1 else _copied(values), **arguments)
+            seconds.append(perf_counter() - begun)
+            # A solver may reuse its dict and arrays in the next call.
+            returned.append(_copied(outputs) if place.leads else {})
+        return returned
+
+    grouped = hasattr(solver, "solve_group") and len(members) > 1
+    alike = all(f.surrogate is None and f.ranks == job.ranks for f in fidelities)
+    return at_once if grouped and alike else in_turn
+
+
+def _copied(values: Any) -> dict[str, Any]:
+    if type(values) is not dict and not isinstance(values, Mapping):
+        reason = f'the model returned {type(values).__name__}, not a dict of outputs such as {{"peak": 1.5}}'
+        raise SampleFailure(reason, Status.WRONG_SHAPE)
+    return {name: value.copy() if isinstance(value, np.ndarray | list) else value for name, value in values.items()}
+
+
+def _evaluate_together(model: Model, job: Job, start: int, x: Array, place: Place) -> list[Batch]:
+    count, seconds = len(x), list[float]()
+    try:
+        values = job.inputs.unpack(x.copy()) | job.inputs.fixed
+        returned = _group_solver(model, job, place)(values, start, x, 0, seconds)
+        times = np.tile(np.array(seconds, np.float32) / count, (count, 1))
+        return [_checked(model, start, returned, times)]
+    except (StudyError, Interrupted):
+        raise
+    except (Exception, SystemExit) as error:
+        if count == 1 or (place.comm(job.ranks) is not None and job.ranks > 1):
+            return [Batch.failed(start + row, len(job.fidelities), failure_from(error)) for row in range(count)]
+    half = count // 2
+    return _evaluate_together(model, job, start, x[:half], place) + _evaluate_together(
+        model, job, start + half, x[half:], place
+    )
+
+
+def _collected(model: Model, start: int, returned: list[Returned | Failure], seconds: Array) -> list[Batch]:
+    """Stack the samples' outputs, halving the range until each part has one layout."""
+    count, members = seconds.shape
+    try:
+        if not any(type(entry) is Failure for entry in returned):
+            by_member: list[Sequence[Any]] = list(zip(*returned))
+            if all(len(rows[0]) == len(row) for rows in by_member for row in rows):
+                stacked = [{name: [row[name] for row in rows] for name in rows[0]} for rows in by_member]
+                return [_checked(model, start, stacked, seconds)]
+    except (KeyError, SampleFailure) as error:
+        returned = [failure_from(error)] if count == 1 else returned
+    if isinstance(returned[0], Failure) and count == 1:
+        return [Batch.failed(start, members, returned[0], float(seconds.sum()))]
+    half = count // 2
+    return _collected(model, start, returned[:half], seconds[:half]) + _collected(
+        model, start + half, returned[half:], seconds[half:]
+    )
+
+
+def _numbers(name: str, value: Any, count: int) -> Array:
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise SampleFailure(f'output "{name}" is ragged', Status.WRONG_SHAPE) from None
+    if array.dtype.kind not in "biuf":
+        raise SampleFailure(f'output "{name}" is not made of real numbers: {value!r:.60}', Status.WRONG_SHAPE)
+    if array.ndim == 0:
+        return np.full(count, array)
+    if len(array) != count or array.size == 0:
+        raise SampleFailure(f'output "{name}" has shape {array.shape} for {count} samples', Status.WRONG_SHAPE)
+    return array
+
+
+def _checked(model: Model, start: int, members: Sequence[Mapping[str, Any]], seconds: Array) -> Batch:
+    count = len(seconds)
+    arrays = [{name: _numbers(name, value, count) for name, value in outputs.items()} for outputs in members]
+    layout: Layout = tuple(tuple((str(name), array.shape[1:]) for name, array in found.items()) for found in arrays)
+    flat = [array.reshape(count, -1) for found in arrays for array in found.values()]
+    values = np.concatenate(flat, axis=1, dtype=float) if flat else np.empty((count, 0))
+    failures: dict[int, Failure] = {}
+    if not np.isfinite(values).all() or any(output.valid for output in model.outputs.values()):
+        for (_, name), (columns, _) in columns_of(layout).items():
+            failures |= _bad_values(model, name, start, values[:, columns])
+    return Batch(start, layout, values, seconds, failures)
+
+
+def _bad_values(model: Model, name: str, start: int, values: Array) -> dict[int, Failure]:
+    low, high = getattr(model.outputs.get(name), "valid", None) or (-math.inf, math.inf)
+    bad = ~(np.isfinite(values) & (values >= low) & (values <= high))
+    failures = {}
+    for row in np.flatnonzero(bad.any(axis=1)).tolist():
+        value = values[row, bad[row].argmax()]
+        if math.isfinite(value):
+            reason = f'output "{name}" is {value:.6g}, outside valid = [{low:g}, {high:g}]'
+            failures[start + row] = Failure(Status.OUT_OF_RANGE, reason)
+        else:
+            failures[start + row] = Failure(Status.NOT_FINITE, f'output "{name}" is {value}')
+    return failures

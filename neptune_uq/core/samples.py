@@ -1,0 +1,141 @@
+"""Evaluated samples: what surrogates and sensitivity analyses are made from."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from neptune_uq.core.arrays import Array, BoolArray
+from neptune_uq.core.errors import StudyError
+from neptune_uq.core.fidelity import Fidelity, Group
+from neptune_uq.core.inputs import Inputs
+from neptune_uq.core.method import Names, Opaque, chosen_names
+from neptune_uq.core.outputs import Output
+from neptune_uq.core.streams import Stream
+
+
+class Samples:
+    """Inputs `x`, (samples, columns), and outputs by name, (samples, ...). A failed sample's outputs are NaN."""
+
+    def __init__(
+        self, inputs: Inputs, x: Any, outputs: Mapping[str, Any], declared: Mapping[str, Output] | None = None
+    ) -> None:
+        self.inputs, self.declared = inputs, dict(declared or {})
+        self.x: Array = as_matrix(inputs, x)
+        self.outputs: dict[str, Array] = {name: np.asarray(y, dtype=float) for name, y in outputs.items()}
+        for name, y in self.outputs.items():
+            if y.shape[:1] != self.x.shape[:1]:
+                raise StudyError(f'output "{name}" has shape {y.shape}, but x has {len(self.x)} rows, one a sample.')
+
+    @cached_property
+    def ok(self) -> BoolArray:
+        """Which samples have finite inputs and outputs."""
+        arrays = (self.x, *self.outputs.values())
+        return np.logical_and.reduce([np.isfinite(a).all(axis=tuple(range(1, a.ndim))) for a in arrays])
+
+    def take(self, rows: Any) -> "Samples":
+        """Return the samples that a mask, a slice or indices pick."""
+        return Samples(self.inputs, self.x[rows], {name: y[rows] for name, y in self.outputs.items()}, self.declared)
+
+    def only(self, outputs: Names) -> "Samples":
+        """Return these samples with the named outputs alone."""
+        kept = {name: self.outputs[name] for name in chosen_names(outputs, self.outputs)}
+        return Samples(self.inputs, self.x, kept, self.declared)
+
+    def __getitem__(self, name: str) -> Array:
+        return self.outputs[chosen_names(name, self.outputs)[0]]
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __repr__(self) -> str:
+        return f"Samples({len(self)} rows; inputs {list(self.inputs.uncertain)}; outputs {list(self.outputs)})"
+
+
+def as_matrix(inputs: Inputs, x: Any) -> Array:
+    """Return points as a (samples, columns) matrix. They may come as one, or as a mapping of names to columns."""
+    if hasattr(x, "keys"):
+        chosen_names(list(inputs.uncertain), x.keys(), "input")
+        return inputs.pack(x, max(len(np.atleast_1d(x[name])) for name in inputs.uncertain))
+    x = np.asarray(x, dtype=float)
+    if x.ndim == 1:
+        x = x[:, None] if inputs.dimension == 1 else x[None, :]
+    if x.ndim != 2 or x.shape[1] != inputs.dimension:
+        raise StudyError(f"x has shape {x.shape}; it needs a row a sample and {inputs.dimension} columns.")
+    return x
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Consecutive samples of a stream. `members` holds each fidelity's outputs, NaN where `ok` is false."""
+
+    stream: Stream
+    start: int
+    members: tuple[dict[str, Array], ...]
+    ok: BoolArray
+    inputs_between: Callable[[int, int], Array] = field(repr=False)
+
+    @cached_property
+    def x(self) -> Array:
+        """The inputs, made on first use: slice first where only some are needed."""
+        return self.inputs_between(self.start, self.start + len(self))
+
+    def __getitem__(self, rows: slice) -> "Rows":
+        start, stop, _ = rows.indices(len(self))
+        members = tuple({name: y[start:stop] for name, y in outputs.items()} for outputs in self.members)
+        return Rows(self.stream, self.start + start, members, self.ok[start:stop], self.inputs_between)
+
+    def __len__(self) -> int:
+        return len(self.ok)
+
+
+@dataclass(frozen=True)
+class GroupSamples:
+    """Several fidelities on the same inputs. `weights` has, for each output, one weight a fidelity."""
+
+    fidelities: Group
+    members: tuple[Samples, ...]
+    weights: Mapping[str, Sequence[float]]
+
+
+@dataclass(frozen=True)
+class MultiSamples(Opaque):
+    """An estimator's samples. Summed over its independent groups, their weighted outputs stand for the target."""
+
+    groups: tuple[GroupSamples, ...]
+
+    @property
+    def inputs(self) -> Inputs:
+        return self.groups[0].members[0].inputs
+
+    @property
+    def declared(self) -> dict[str, Output]:
+        return self.groups[0].members[0].declared
+
+    @property
+    def output_names(self) -> list[str]:
+        return list(self.groups[0].weights)
+
+    def parts(self, outputs: Names = None, transform: Callable[[Array], Array] = np.asarray) -> list[Samples]:
+        """Return each group's weighted sum of transformed outputs: for MLMC, the level differences."""
+        names = chosen_names(outputs, self.output_names)
+        return [
+            Samples(
+                self.inputs,
+                group.members[0].x,
+                {
+                    name: sum(w * transform(m[name]) for w, m in zip(group.weights[name], group.members))
+                    for name in names
+                },
+                self.declared,
+            )
+            for group in self.groups
+        ]
+
+    def at(self, fidelity: Fidelity) -> Samples:
+        """Return every sample that was run at one fidelity."""
+        found = [g.members[g.fidelities.index(fidelity)] for g in self.groups if fidelity in g.fidelities]
+        outputs = {name: np.concatenate([samples[name] for samples in found]) for name in found[0].outputs}
+        return Samples(self.inputs, np.concatenate([samples.x for samples in found]), outputs, self.declared)

@@ -1,0 +1,1 @@
+"""Monte Carlo estimators over one or several fidelities, all on one loop."""

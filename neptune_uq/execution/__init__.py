@@ -1,0 +1,1 @@
+"""Running samples: the scheduler, its transports and the workers."""

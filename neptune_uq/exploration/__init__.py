@@ -1,0 +1,1 @@
+"""Methods that run the model over a design or along a path, and report what it gave."""

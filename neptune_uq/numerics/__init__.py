@@ -1,0 +1,1 @@
+"""Moments, polynomials, index sets and regression: mathematics that knows nothing of models."""

@@ -1,0 +1,1 @@
+"""Cheap fits of a model, each with its held-out error."""
