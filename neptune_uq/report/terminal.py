@@ -1,0 +1,93 @@
+"""Results as text: styled on a terminal, and plain in a log or a string."""
+
+import io
+import sys
+from typing import IO
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from neptune_uq.core.display import Table
+from neptune_uq.report.cells import counted, table_text
+from neptune_uq.report.summary import Summary
+
+MOST_ROWS = 30
+MOST_TABLES = 12
+MOST_SENTENCES = 40
+# Wide enough that a log's lines are never folded, so that they can be searched.
+LOG_WIDTH = 1000
+RULED = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
+CONTROL_CHARACTERS = dict.fromkeys({*range(32), *range(127, 160)} - {ord("\n"), ord("\t")}, "?")
+
+
+def console_for(stream: IO[str] | None = None) -> Console:
+    """Return a console that prints users' text as it is, with no markup read from it."""
+    stream = stream or sys.stdout
+    on_terminal = stream.isatty()
+    return Console(
+        file=stream,
+        width=None if on_terminal else LOG_WIDTH,
+        force_terminal=on_terminal,
+        force_jupyter=False,
+        markup=False,
+        emoji=False,
+        highlight=False,
+    )
+
+
+def harmless(text: str, style: str = "") -> Text:
+    """Return text that cannot move the cursor or recolour a terminal, whatever a model or a file put in it."""
+    return Text(str(text).translate(CONTROL_CHARACTERS), style)
+
+
+def say(console: Console, text: str = "", style: str = "") -> None:
+    console.print(harmless(text, style), soft_wrap=True)
+
+
+def drawn_table(table: Table) -> RichTable:
+    rows, numeric = table_text(table, MOST_ROWS)
+    drawn = RichTable(box=RULED, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for column, is_numeric in zip(table.columns, numeric):
+        drawn.add_column(harmless(column), justify="right" if is_numeric else "left", overflow="fold")
+    for row in rows:
+        drawn.add_row(*map(harmless, row))
+    return drawn
+
+
+def print_table(console: Console, table: Table) -> None:
+    say(console)
+    if table.title:
+        say(console, f"  {table.title}", "italic")
+    console.print(Padding(drawn_table(table), (0, 0, 0, 2), expand=False))
+    if len(table.rows) > MOST_ROWS:
+        say(console, f"  ... and {counted(len(table.rows) - MOST_ROWS, 'more row')}", "dim")
+
+
+def print_answers(console: Console, summary: Summary) -> None:
+    if not summary.converged:
+        say(console, "  NOT CONVERGED", "bold red")
+    for sentences, style in ((summary.headline, "bold"), (summary.notes, "yellow")):
+        for sentence in sentences[:MOST_SENTENCES]:
+            say(console, f"  {sentence}", style)
+        if len(sentences) > MOST_SENTENCES:
+            say(console, f"  ... and {len(sentences) - MOST_SENTENCES:,} more", "dim")
+
+
+def print_summary(console: Console, summary: Summary) -> None:
+    """Print a result's answers, notes and tables."""
+    print_answers(console, summary)
+    for table in summary.tables[:MOST_TABLES]:
+        print_table(console, table)
+    if len(summary.tables) > MOST_TABLES:
+        say(console, f"  ... and {counted(len(summary.tables) - MOST_TABLES, 'more table')}", "dim")
+
+
+def plain_text(summary: Summary) -> str:
+    stream = io.StringIO()
+    console = console_for(stream)
+    say(console, f"{summary.method}: {summary.usage}" if summary.usage else summary.method)
+    print_summary(console, summary)
+    return "\n".join(line.rstrip() for line in stream.getvalue().splitlines())
