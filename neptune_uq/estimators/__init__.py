@@ -1,1 +1,1 @@
-"""Monte Carlo estimators over one or several fidelities, all on one loop."""
+"""Monte Carlo estimators of every kind, which differ only in their groups, weights and allocation."""

@@ -1,0 +1,41 @@
+"""The 95% interval of a sum of independent sample means."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from neptune_uq.core.arrays import Array
+from neptune_uq.numerics.moments import Moments
+
+NORMAL_MULTIPLIER = 1.959963984540054
+# From the Edgeworth expansion of Student's statistic: (z^4 + 2 z^2 - 3) / 18.
+SKEW_WIDENING = 1.08
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """How a sample mean scatters: its variance, that variance's degrees of freedom, and its third central moment."""
+
+    variance: Array
+    freedom: Array | float
+    third: Array | float = 0.0
+
+    @classmethod
+    def of_mean(cls, moments: Moments) -> "Scatter":
+        """Return the scatter of the mean of independent rows."""
+        count = max(moments.count, 1)
+        # Heavy tails make a variance less certain: this is count - 1 for normal rows, and less for those.
+        freedom = 2 * max(count - 1, 1) / (np.fmax(moments.kurtosis, 3) - 1)
+        return cls(moments.variance / count, np.maximum(freedom, 1), moments.m3 / float(count) ** 3)
+
+
+def half_width(parts: Sequence[Scatter]) -> Array:
+    """Return the half-width for their sum: Student's t with Welch's degrees of freedom, widened for skewness."""
+    variance = np.sum([part.variance for part in parts], axis=0)
+    scale = np.where(variance > 0, variance, 1.0)
+    doubt = np.sum([(part.variance / scale) ** 2 / part.freedom for part in parts], axis=0)
+    skewness = np.nan_to_num(sum(part.third for part in parts) / scale / np.sqrt(scale))
+    multiplier = stdtrit(1 / np.maximum(doubt, 1e-9), 0.975) + NORMAL_MULTIPLIER * SKEW_WIDENING * skewness**2
+    return multiplier * np.sqrt(variance)
