@@ -1,0 +1,5 @@
+"""The solvers' one error of their own."""
+
+
+class NotConverged(RuntimeError):
+    """No steady state was found. A run records the sample as failed, and carries on."""

@@ -1,0 +1,1 @@
+"""The scrape-off-layer equations and their discretisation."""

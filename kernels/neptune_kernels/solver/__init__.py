@@ -1,0 +1,1 @@
+"""Newton's method, its linear solvers, and the fixed path from grid to grid."""

@@ -1,0 +1,97 @@
+"""One rank's share of a section: all of it, or a box of whole field lines in a PETSc DMDA."""
+
+from typing import Any
+
+import numpy as np
+
+from neptune_kernels.plasma.lines import Layout, Section
+from neptune_kernels.plasma.units import Array
+from neptune_kernels.solver.petsc import load_petsc
+
+
+class Domain:
+    """A whole section. Ranks that share a sample each keep their own copy of a small one."""
+
+    comm: Any = None
+
+    def __init__(self, section: Section) -> None:
+        self.layout = Layout(section)
+
+    def exchange(self, vector: Array) -> None:
+        """Bring the ghost lines up to date."""
+
+    def largest(self, value: float) -> float:
+        return value
+
+    def share_of(self, whole: Array) -> Array:
+        """Return a copy of this rank's lines, ghosts too, from an array [plane, radius, ...]."""
+        return whole[self.layout.plane, self.layout.radius]
+
+    def gather(self, local: Array) -> Array:
+        """Return, on every rank, the whole array [plane, radius, ...] whose lines the ranks hold."""
+        return self.layout.owned_part(local).copy()
+
+
+class Subdomain(Domain):
+    """The box between the radial and binormal faces that `r_cuts` and `y_cuts` give to this rank.
+
+    Lines are never cut, so that the solves along them need no messages.
+    """
+
+    def __init__(self, section: Section, comm: Any, r_cuts: list[int], y_cuts: list[int]) -> None:
+        self.comm, self.r_cuts, self.y_cuts = comm, r_cuts, y_cuts
+        petsc = load_petsc()
+        ranks = (1, len(r_cuts) - 1, len(y_cuts) - 1)
+        self._dmda = petsc.DMDA().create(
+            sizes=(section.ns, section.nr, section.ny),
+            dof=4,
+            proc_sizes=ranks,
+            ownership_ranges=([section.ns], np.diff(r_cuts).tolist(), np.diff(y_cuts).tolist()),
+            boundary_type=("none", "none", "periodic" if ranks[2] > 1 else "none"),
+            stencil_type="star",
+            stencil_width=1,
+            comm=comm,
+        )
+        _, radii, planes = self._dmda.getRanges()
+        self.layout = Layout(section, range(*planes), range(*radii))
+        self._boxes = comm.allgather((slice(*planes), slice(*radii)))
+        self._views: dict[int, Any] = {}
+
+    def exchange(self, vector: Array) -> None:
+        if id(vector) not in self._views:
+            petsc = load_petsc()
+            self._views[id(vector)] = vector, petsc.Vec().createWithArray(vector, comm=petsc.COMM_SELF)
+        _, view = self._views[id(vector)]
+        self._dmda.localToLocal(view, view)
+
+    def largest(self, value: float) -> float:
+        return max(self.comm.allgather(value))
+
+    def gather(self, local: Array) -> Array:
+        section = self.layout.section
+        whole = np.empty((section.ny, section.nr, *local.shape[1:]))
+        parts = [whole[box] for box in self._boxes]
+        sizes = [part.size for part in parts]
+        received = np.empty(whole.size)
+        self.comm.Allgatherv(np.ascontiguousarray(self.layout.owned_part(local)), (received, sizes))
+        for part, values in zip(parts, np.split(received, np.cumsum(sizes))):
+            part[...] = values.reshape(part.shape)
+        return whole
+
+    def add_up(self, array: Array) -> None:
+        """Replace an array by its sum over the ranks."""
+        from mpi4py import MPI
+
+        self.comm.Allreduce(MPI.IN_PLACE, array)
+
+
+def split(section: Section, comm: Any) -> Domain:
+    """Share a section among the ranks: between planes as far as possible, since they are the more weakly coupled."""
+    if comm is None or comm.size == 1:
+        return Domain(section)
+    in_y = max(count for count in range(1, section.ny + 1) if comm.size % count == 0)
+    in_r = comm.size // in_y
+    if in_r > section.nr // 2:
+        return Domain(section)
+    r_cuts = [2 * (part * (section.nr // 2) // in_r) for part in range(in_r + 1)]
+    return Subdomain(section, comm, r_cuts, [part * section.ny // in_y for part in range(in_y + 1)])

@@ -1,0 +1,96 @@
+"""Multigrid across the field, with line relaxation as the smoother and a direct solve on the coarsest level."""
+
+import numpy as np
+
+from neptune_kernels.plasma.lines import Stencil, aligned_zeros
+from neptune_kernels.plasma.units import Array
+from neptune_kernels.solver.banded import BandedLU
+from neptune_kernels.solver.coarsening import coarsen, coarser_section, correct, restrict, transfer_between
+from neptune_kernels.solver.domain import Domain, Subdomain
+from neptune_kernels.solver.relaxation import factor_lines, relax
+
+COARSEST_LINES = 8
+# On a smaller level, messages cost more than every rank's repeating the work.
+LEAST_SHARED_CELLS = 1500
+PRE, POST = 1, 1
+
+
+class Tubes:
+    """The direct solver for lines without links."""
+
+    def __init__(self, domain: Domain) -> None:
+        self._lines = domain.layout.lines
+        self._factors = aligned_zeros((domain.layout.count, domain.layout.section.ns, 3, 4, 4), np.float32)
+        self._met = domain.layout.new_vector()
+
+    def factor(self, jacobian: Stencil) -> None:
+        self._jacobian = jacobian
+        factor_lines(self._lines, jacobian, self._factors)
+
+    def solve(self, right: Array, x: Array) -> None:
+        relax(self._lines.order, self._lines, self._jacobian, self._factors, right, x, self._met)
+
+
+class Multigrid(Tubes):
+    """One level, which holds the next coarser."""
+
+    def __init__(self, domain: Domain) -> None:
+        super().__init__(domain)
+        layout, coarse = domain.layout, _coarser_domain(domain)
+        self._domain, self._coarse_domain = domain, coarse
+        self._transfer = transfer_between(layout, coarse.layout)
+        self._coarse_jacobian = coarse.layout.new_stencil()
+        self._coarse_right, self._coarse_x = coarse.layout.new_vector(), coarse.layout.new_vector()
+        is_last = coarse.comm is None and coarse.layout.count <= COARSEST_LINES
+        self._coarse = BandedLU(coarse.layout) if is_last else Multigrid(coarse)
+        self._gatherer = domain if isinstance(domain, Subdomain) and coarse.comm is None else None
+        # An odd ring of planes has no chessboard colouring, so there a black line may keep a residual too.
+        odd_ring = layout.section.ny > 1 and layout.section.ny % 2
+        self._unsettled = layout.lines.order if odd_ring else layout.red
+
+    def factor(self, jacobian: Stencil) -> None:
+        super().factor(jacobian)
+        for part in self._coarse_jacobian:
+            part.fill(0)
+        coarsen(self._lines, self._transfer, jacobian, self._coarse_jacobian, self._coarse_domain.comm is not None)
+        if self._gatherer:
+            for part in self._coarse_jacobian:
+                self._gatherer.add_up(part)
+        self._coarse.factor(self._coarse_jacobian)
+
+    def solve(self, right: Array, x: Array) -> None:
+        """Approximate the solution by one V-cycle."""
+        x.fill(0)
+        self.improve(right, x)
+
+    def improve(self, right: Array, x: Array) -> None:
+        """Apply one V-cycle to `x`, whose ghost lines are up to date on entry and on return."""
+        lines, transfer = self._lines, self._transfer
+        for _ in range(PRE):
+            self._sweep(right, x)
+        restrict(self._unsettled, lines, self._jacobian, transfer.parent, right, x, self._met, self._coarse_right)
+        if self._gatherer:
+            self._gatherer.add_up(self._coarse_right)
+        self._coarse.solve(self._coarse_right, self._coarse_x)
+        correct(lines.order, lines, self._coarse_domain.layout.lines, transfer, self._coarse_x, x)
+        self._domain.exchange(x)
+        for _ in range(POST):
+            self._sweep(right, x)
+
+    def _sweep(self, right: Array, x: Array) -> None:
+        layout = self._domain.layout
+        for colour in (layout.red, layout.black) if self._domain.comm else (self._lines.order,):
+            relax(colour, self._lines, self._jacobian, self._factors, right, x, self._met)
+            self._domain.exchange(x)
+
+
+def _coarser_domain(domain: Domain) -> Domain:
+    section = domain.layout.section
+    if isinstance(domain, Subdomain):
+        coarse = coarser_section(section, domain.r_cuts, domain.y_cuts)
+        lines = coarse.nr * coarse.ny
+        if lines * coarse.ns >= LEAST_SHARED_CELLS and COARSEST_LINES < lines <= 0.9 * section.nr * section.ny:
+            r_cuts = [coarse.r_faces.index(section.r_faces[cut]) for cut in domain.r_cuts]
+            y_cuts = [coarse.y_faces.index(section.y_faces[cut]) for cut in domain.y_cuts]
+            return Subdomain(coarse, domain.comm, r_cuts, y_cuts)
+    return Domain(coarser_section(section))
