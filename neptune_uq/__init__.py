@@ -11,7 +11,8 @@ from neptune_uq.methods import METHODS
 __version__ = "0.1.0"
 
 _HOMES = METHODS | {
-    "Ensemble": "core.ensemble",
+    "Ensemble": "execution.ensemble",
+    "Archive": "archive.reader",
     "Inputs": "core.inputs",
     "Model": "core.model",
     "Output": "core.outputs",

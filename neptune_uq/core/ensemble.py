@@ -39,7 +39,17 @@ class Ledger:
         self.counts: dict[Track, int] = {}
         self.points: dict[Track, set[int]] = {}
         self.failed: dict[Track, int] = {}
+        self.groups: dict[Track, Group] = {}
         self.predictions = 0
+
+    def ranges(self, track: Track) -> list[list[int]]:
+        """Return the rows as [start, stop] pairs."""
+        if track in self.counts:
+            return [[0, self.counts[track]]]
+        at = self.indices(track)
+        return [
+            [int(run[0]), int(run[-1]) + 1] for run in np.split(at, np.flatnonzero(np.diff(at) > 1) + 1) if len(run)
+        ]
 
     def size(self, track: Track) -> int:
         return len(self.points[track]) if track in self.points else self.counts[track]
@@ -88,12 +98,13 @@ class Ensemble:
         demand = {tracks[stream]: int(count) for stream, count in counts.items()}
         ahead = {self._runner.track(s, self.inputs): int(min(n, MAX_ROWS)) for s, n in (forecast or {}).items()}
         self._runner.fill(demand, ahead)
-        for track, count in demand.items():
+        for stream, track in tracks.items():
+            count = demand[track]
             self._runner.review(track, count)
             failed = int(np.count_nonzero(track.status[:count] > Status.OK)) if track.failures else 0
             for ledger in self._ledgers:
                 if count >= ledger.counts.get(track, 0):
-                    ledger.counts[track], ledger.failed[track] = count, failed
+                    ledger.counts[track], ledger.failed[track], ledger.groups[track] = count, failed, stream.fidelities
         self._check_failures(list(demand))
         return {stream: self._rows(stream, track, demand[track]) for stream, track in tracks.items()}
 
@@ -119,9 +130,11 @@ class Ensemble:
         indices = {track: track.indices_of(xs[fidelity]) for fidelity, track in tracks.items()}
         demand = {track: int(at.max(initial=-1)) + 1 for track, at in indices.items()}
         self._runner.fill(demand, {})
-        for track, at in indices.items():
+        for fidelity, track in tracks.items():
+            at = indices[track]
             self._runner.review(track, demand[track])
             for ledger in self._ledgers:
+                ledger.groups[track] = (fidelity,)
                 new = set(at.tolist()) - ledger.points.setdefault(track, set())
                 ledger.points[track] |= new
                 ledger.failed[track] = ledger.failed.get(track, 0) + len(new & track.failures.keys())
@@ -142,11 +155,12 @@ class Ensemble:
         return sum(self._timed_cost(fidelity) for fidelity in group)
 
     def usage(self) -> Usage:
-        """Return what was asked for through this view, without look-ahead surplus: `Result(**ensemble.usage())`."""
+        """End look-ahead, and return what this view asked for, for `Result(**ensemble.usage())`."""
+        self._runner.rest()
         ledger = self._ledgers[-1]
         sizes = {track: ledger.size(track) for track in ledger.failed}
         return Usage(
-            cost=float(sum(size * self.cost(track.job.fidelities) for track, size in sizes.items() if size)),
+            cost=float(sum(size * self.cost(ledger.groups[track]) for track, size in sizes.items() if size)),
             evaluations=sum(size * len(track.job.fidelities) for track, size in sizes.items()) + ledger.predictions,
             failed=sum(ledger.failed.values()),
         )
@@ -163,7 +177,7 @@ class Ensemble:
         values = track.values[:count]
         values.flags.writeable = False
         members = unpacked(values, track.group.layout or ((),) * len(stream.fidelities))
-        return Rows(stream, 0, tuple(_needed(m, track) for m in members), track.status[:count] == Status.OK, track.x)
+        return Rows(stream, 0, tuple(_needed(m, track) for m in members), track.status[:count] == Status.OK, track)
 
     def _predicted(self, surrogate: Surrogate, x: Array) -> Samples:
         for ledger in self._ledgers:

@@ -43,10 +43,12 @@ class Interrupted(SystemExit):
 
 @contextmanager
 def located(place: str) -> Iterator[None]:
-    """Put `place` in front of the message of any StudyError raised inside."""
+    """Put `place` in front of the message of any StudyError or TableError raised inside."""
     try:
         yield
-    except StudyError as error:
+    except ValueError as error:
+        if not hasattr(error, "exit_status"):
+            raise
         raise StudyError(f"{place}: {error}") from None
 
 

@@ -38,13 +38,16 @@ class Job:
 
 @dataclass(frozen=True)
 class Place:
-    """Where samples run. `comm` gives the communicator for a number of ranks; `leads` is false on all ranks but one."""
+    """Where samples run. `comm` gives the communicator of the team's first few ranks, and `rank` is this one's."""
 
     folder: Path
     comm: Callable[[int], Any] = lambda ranks: None
     hosts: Sequence[str] = ("localhost",)
-    leads: bool = True
     rank: int = 0
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
 
 
 def evaluate(model: Model, job: Job, start: int, x: Array, place: Place, time_slice: float = math.inf) -> list[Batch]:
@@ -56,7 +59,7 @@ def evaluate(model: Model, job: Job, start: int, x: Array, place: Place, time_sl
     returned: list[Returned | Failure] = []
     seconds: list[float] = []
     begun = perf_counter()
-    for row, values in enumerate(_rows(job.inputs, x)):
+    for row, values in enumerate(model_inputs(job.inputs, x)):
         try:
             returned.append(solve(values, start + row, x, row, seconds))
         except (StudyError, Interrupted):
@@ -69,6 +72,14 @@ def evaluate(model: Model, job: Job, start: int, x: Array, place: Place, time_sl
     return _collected(model, start, returned, np.array(seconds, np.float32).reshape(-1, members))
 
 
+def solve_one(model: Model, job: Job, index: int, x: Array, place: Place) -> Returned:
+    """Return each member's outputs for the one row of `x`, unchecked, and letting the solver's exceptions through."""
+    if not model.vectorized:
+        return _group_solver(model, job, place)(next(model_inputs(job.inputs, x)), index, x, 0, [])
+    returned = _group_solver(model, job, place)(job.inputs.unpack(x.copy()) | job.inputs.fixed, index, x, 0, [])
+    return [{name: y[0] if np.ndim(y) else y for name, y in outputs.items()} for outputs in returned]
+
+
 def failure_from(error: BaseException) -> Failure:
     if isinstance(error, SampleFailure):
         return Failure(error.status, str(error), error.details[-MAX_DETAILS:])
@@ -78,7 +89,8 @@ def failure_from(error: BaseException) -> Failure:
     return Failure(status, reason, ("".join(traceback.format_list(frames)) + reason)[-MAX_DETAILS:])
 
 
-def _rows(inputs: Inputs, x: Array) -> Iterator[dict[str, Any]]:
+def model_inputs(inputs: Inputs, x: Array) -> Iterator[dict[str, Any]]:
+    """Yield each row of `x` as a solver receives it."""
     columns = inputs.unpack(x.copy())
     lists = [c.tolist() if isinstance(c, np.ndarray) and c.ndim == 1 else c for c in columns.values()]
     names, fixed = list(columns), inputs.fixed
@@ -86,7 +98,8 @@ def _rows(inputs: Inputs, x: Array) -> Iterator[dict[str, Any]]:
     return (row | fixed for row in rows) if fixed else rows
 
 
-def _sample_key(job: Job, index: int, x: Array) -> int:
+def sample_key(job: Job, index: int, x: Array) -> int:
+    """Return the number that identifies a sample within its stream, in any run."""
     return int.from_bytes(hashlib.sha256(x.tobytes()).digest()[:8]) if job.by_value else index
 
 
@@ -95,15 +108,16 @@ def _supplied(model: Model, job: Job, place: Place, member: int, index: int, x: 
     ranks = job.fidelities[member].ranks
 
     def generators() -> Any:
-        keys = (_sample_key(job, index + row, x[row]) for row in range(len(x)))
-        found = [np.random.default_rng([int(job.key, 16), key]) for key in keys]
+        keys = (sample_key(job, index + row, x[row]) for row in range(len(x)))
+        # A spawn key and not more entropy: a trailing 0 there would give sample 0 the design's own generator.
+        found = [np.random.default_rng(np.random.SeedSequence(int(job.key, 16), spawn_key=[key])) for key in keys]
         return found if model.vectorized else found[0]
 
     makers = {
         "comm": lambda: place.comm(ranks),
         "rng": generators,
         "hosts": lambda: list(place.hosts[:ranks]),
-        "workdir": lambda: place.folder / job.key / f"{_sample_key(job, index, x[0])}-{member}",
+        "workdir": lambda: place.folder / job.key / f"{sample_key(job, index, x[0])}-{member}",
     }
     return {name: makers[name]() for name in model.supplied}
 
@@ -162,8 +176,8 @@ def _evaluate_together(model: Model, job: Job, start: int, x: Array, place: Plac
     except (StudyError, Interrupted):
         raise
     except (Exception, SystemExit) as error:
-        if count == 1 or (place.comm(job.ranks) is not None and job.ranks > 1):
-            return [Batch.failed(start + row, len(job.fidelities), failure_from(error)) for row in range(count)]
+        if count == 1:
+            return [Batch.failed(start, len(job.fidelities), failure_from(error))]
     half = count // 2
     return _evaluate_together(model, job, start, x[:half], place) + _evaluate_together(
         model, job, start + half, x[half:], place

@@ -54,6 +54,9 @@ class Runner:
     def opened(self, track: Track) -> None:
         """Called once for each new stream."""
 
+    def rest(self) -> None:
+        """Called when a method ends, so that nothing more runs on its forecast."""
+
     def fill(self, demand: Demand, forecast: Demand) -> None:
         """Run whatever the demand lacks."""
         for track, count in demand.items():
@@ -96,7 +99,7 @@ class Runner:
                 self.settle(track, layout)
         if len(track.failures) > VOTERS and not track.job.by_value:
             failed = int(np.count_nonzero(track.status[:known] > Status.OK))
-            if known < count and clearly_too_many(failed, known, self.model.max_failed):
+            if clearly_too_many(failed, known, self.model.max_failed):
                 raise self.failure_report({track: np.arange(known)})
 
     def settle(self, track: Track, layout: Layout) -> None:

@@ -13,6 +13,7 @@ from neptune_uq.core.fidelity import Fidelity, Group
 from neptune_uq.core.inputs import Inputs
 from neptune_uq.core.method import Names, Opaque, chosen_names
 from neptune_uq.core.outputs import Output
+from neptune_uq.core.store import Track
 from neptune_uq.core.streams import Stream
 
 
@@ -75,17 +76,22 @@ class Rows:
     start: int
     members: tuple[dict[str, Array], ...]
     ok: BoolArray
-    inputs_between: Callable[[int, int], Array] = field(repr=False)
+    track: Track = field(repr=False)
 
     @cached_property
     def x(self) -> Array:
         """The inputs, made on first use: slice first where only some are needed."""
-        return self.inputs_between(self.start, self.start + len(self))
+        return self.track.x(self.start, self.start + len(self))
+
+    @cached_property
+    def u(self) -> Array:
+        """The points in the unit cube behind `x`, made on first use."""
+        return self.track.u(self.start, self.start + len(self))
 
     def __getitem__(self, rows: slice) -> "Rows":
         start, stop, _ = rows.indices(len(self))
         members = tuple({name: y[start:stop] for name, y in outputs.items()} for outputs in self.members)
-        return Rows(self.stream, self.start + start, members, self.ok[start:stop], self.inputs_between)
+        return Rows(self.stream, self.start + start, members, self.ok[start:stop], self.track)
 
     def __len__(self) -> int:
         return len(self.ok)

@@ -1,5 +1,6 @@
 """The rows that a run holds in memory, stream by stream."""
 
+import threading
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -12,6 +13,8 @@ from neptune_uq.core.streams import Stream
 
 # The shapes of a group's outputs are those that most of its first samples have, whichever finished first.
 VOTERS = 9
+# A design may keep an engine between calls, and the dispatching thread calls it too.
+_DESIGNS = threading.Lock()
 
 
 @dataclass
@@ -44,7 +47,12 @@ class Track:
         inputs = self.job.inputs
         if self.job.by_value:
             return np.frombuffer(b"".join(self.points[start:stop])).reshape(stop - start, inputs.dimension)
-        return inputs.from_unit(self.stream.design.points(int(self.job.key, 16), start, stop, inputs.dimension))
+        return inputs.from_unit(self.u(start, stop))
+
+    def u(self, start: int, stop: int) -> Array:
+        """Return the design's points in the unit cube."""
+        with _DESIGNS:
+            return self.stream.design.points(int(self.job.key, 16), start, stop, self.job.inputs.dimension)
 
     def indices_of(self, x: Array) -> IntArray:
         """Return the indices of explicit points, giving each new point the next one."""

@@ -1,0 +1,119 @@
+"""The notes, rows and surrogates in a journal."""
+
+import io
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import numpy as np
+
+from neptune_uq.archive.journal import read_records
+from neptune_uq.archive.objects import Encoded
+from neptune_uq.archive.records import NOTE, ROWS, ROWS_HEADER, Chunk, Notes, StoredStream, layout_from
+from neptune_uq.core.batches import Failure, Layout, width_of
+
+CHUNK_BYTES = 16 << 20
+Span = tuple[int, int]
+
+
+class JournalReader:
+    """An index of a journal as it stood when opened. Rows are read when asked for, so memory stays small."""
+
+    def __init__(self, file: BinaryIO | None) -> None:
+        self._file = file
+        self._spans: dict[str, list[Span]] = defaultdict(list)
+        self._surrogates: dict[str, Span] = {}
+        self._layouts: dict[int, Layout] = {}
+        self._used: dict[str, set[int]] = defaultdict(set)
+        self.notes: Notes = defaultdict(dict)
+        self.sizes: dict[str, int] = defaultdict(int)
+        self.last_sample = self.whole_up_to = 0
+        for offset, payload in read_records(file) if file else ():
+            self._index(offset, payload)
+            self.whole_up_to = offset + len(payload)
+
+    def _index(self, offset: int, payload: bytes) -> None:
+        if payload[:1] == ROWS:
+            _, raw_key, layout, start, count, sample, *_ = ROWS_HEADER.unpack_from(payload)
+            key = raw_key.decode()
+            self._spans[key].append((offset, len(payload)))
+            self._used[key].add(layout)
+            self.sizes[key] = max(self.sizes[key], start + count)
+            self.last_sample = sample + count - 1
+        elif payload[:1] == NOTE:
+            kind, key, value = json.loads(payload[1:])
+            if kind == "layout":
+                self._layouts[int(key)] = layout_from(value)
+            else:
+                self.notes[kind][key] = value
+        else:
+            skipped = payload.index(b"\n") + 1
+            self._surrogates[json.loads(payload[1:skipped])] = offset + skipped, len(payload) - skipped
+
+    @property
+    def layout_count(self) -> int:
+        return len(self._layouts)
+
+    def layouts(self, key: str) -> list[Layout]:
+        return [self._layouts[number] for number in sorted(self._used.get(key, ()))]
+
+    def surrogate_names(self) -> list[str]:
+        return list(self._surrogates)
+
+    def surrogate(self, name: str) -> Encoded:
+        arrays = dict(np.load(io.BytesIO(self._read(self._surrogates[name]))))
+        return Encoded(arrays.pop("structure").tobytes().decode(), arrays)
+
+    def _read(self, span: Span) -> bytes:
+        assert self._file is not None
+        return os.pread(self._file.fileno(), span[1], span[0])
+
+    def newest_first(self, stream: StoredStream) -> Iterator[list[Chunk]]:
+        """Yield a stream's records, last first and some megabytes at a time, merged into one chunk a layout."""
+        by_layout: dict[int, list[bytes]] = defaultdict(list)
+        spans, held = self._spans.get(stream.key, []), 0
+        for position in reversed(range(len(spans))):
+            payload = self._read(spans[position])
+            by_layout[ROWS_HEADER.unpack_from(payload)[2]].append(payload)
+            held += len(payload)
+            if held > CHUNK_BYTES or position == 0:
+                yield [_merged(stream, self._layouts[number], found[::-1]) for number, found in by_layout.items()]
+                by_layout.clear()
+                held = 0
+
+
+def _merged(stream: StoredStream, layout: Layout, payloads: list[bytes]) -> Chunk:
+    widths = stream.inputs.dimension, width_of(layout), len(layout)
+    headers = [ROWS_HEADER.unpack_from(payload)[3:] for payload in payloads]
+    xs, values, seconds = [], [], []
+    failures: dict[int, Failure] = {}
+    for payload, (start, count, *_) in zip(payloads, headers):
+        x_end = ROWS_HEADER.size + 8 * count * widths[0]
+        values_end = x_end + 8 * count * widths[1]
+        seconds_end = values_end + 4 * count * widths[2]
+        xs.append(payload[ROWS_HEADER.size : x_end])
+        values.append(payload[x_end:values_end])
+        seconds.append(payload[values_end:seconds_end])
+        if failures and count < len(failures):
+            for index in range(start, start + count):
+                failures.pop(index, None)
+        elif failures:
+            failures = {index: failure for index, failure in failures.items() if not start <= index < start + count}
+        if seconds_end < len(payload):
+            failures |= {index: Failure(*failure) for index, *failure in json.loads(payload[seconds_end:])}
+    starts, counts, samples, workers, started, durations = map(np.array, zip(*headers))
+    total = int(counts.sum())
+    within = np.arange(total) - np.repeat(np.cumsum(counts) - counts, counts)
+    return Chunk(
+        layout,
+        failures,
+        np.repeat(starts, counts) + within,
+        np.repeat(samples, counts) + within,
+        np.repeat(workers.astype(np.int32), counts),
+        np.repeat(started, counts) + within * np.repeat(durations / counts, counts),
+        np.frombuffer(b"".join(seconds), "<f4").reshape(total, widths[2]),
+        np.frombuffer(b"".join(xs), "<f8").reshape(total, widths[0]),
+        np.frombuffer(b"".join(values), "<f8").reshape(total, widths[1]),
+    )

@@ -1,0 +1,36 @@
+"""How many workers were busy, over the time that runs were going."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from neptune_uq.archive.records import Chunk, StoredStream
+from neptune_uq.core.arrays import Array
+
+Chunks = Callable[[], Iterable[tuple[StoredStream, Chunk]]]
+
+
+def worker_use(chunks: Chunks, session_starts: list[float], bins: int) -> tuple[Array, Array]:
+    """Return bin edges and each bin's mean number of busy workers. The waits between runs are cut out."""
+    starts = np.array(session_starts or [0.0])
+
+    def spans() -> Iterator[tuple[Array, Array, Array, int]]:
+        for stream, chunk in chunks():
+            session = np.maximum(starts.searchsorted(chunk.started, "right") - 1, 0)
+            begun = np.maximum(chunk.started - starts[session], 0)
+            yield session, begun, begun + chunk.seconds.sum(axis=1), max(f.ranks for f in stream.fidelities)
+
+    lengths = np.zeros(len(starts))
+    for session, _, ended, _ in spans():
+        np.maximum.at(lengths, session, ended)
+    if not lengths.any():
+        return np.zeros(0), np.zeros(0)
+    offsets, width = np.cumsum(lengths) - lengths, lengths.sum() / bins
+    busy = np.zeros(bins + 2)
+    for session, begun, ended, ranks in spans():
+        for times, sign in (begun, ranks), (ended, -ranks):
+            # A step up or down part-way through a bin counts in that bin for the part that is left.
+            part, whole = np.modf((times + offsets[session]) / width)
+            busy += sign * np.bincount(whole.astype(int), 1 - part, bins + 2)
+            busy += sign * np.bincount(whole.astype(int) + 1, part, bins + 2)
+    return np.arange(bins + 1) * width, np.maximum(np.cumsum(busy)[:bins], 0)

@@ -1,0 +1,53 @@
+"""The model process: a worker's child, so that a segfault or a hang costs one sample and not the job."""
+
+import faulthandler
+import fcntl
+import os
+import signal
+import sys
+
+from neptune_uq.core.errors import StudyError
+from neptune_uq.execution.messages import FATAL, JOB, READY, Channel, Setup, pack, unpack
+from neptune_uq.execution.signals import leave_stopping_to_master
+
+
+def main(socket: int, lifeline: int, crash_log: int) -> None:
+    _die_with_parent(lifeline)
+    leave_stopping_to_master()
+    faulthandler.enable(crash_log, all_threads=False)
+    for descriptor in socket, lifeline, crash_log:
+        os.set_inheritable(descriptor, False)
+    channel = Channel(socket)
+    try:
+        _serve(channel)
+    except StudyError as error:
+        channel.send(pack(FATAL, str(error)))
+    except (EOFError, ConnectionError):
+        pass
+
+
+def _die_with_parent(lifeline: int) -> None:
+    """Have the kernel kill this process group when the parent's end of a pipe closes, however the parent ends."""
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
+    if hasattr(fcntl, "F_SETSIG"):
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+    else:
+        signal.signal(signal.SIGIO, lambda *_: os.killpg(0, signal.SIGKILL))
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+
+def _serve(channel: Channel) -> None:
+    setup = Setup(*unpack(channel.receive() or b"")[1:])
+    sys.path[:] = setup.path
+    from neptune_uq.execution.host import ModelHost
+
+    host = ModelHost(setup)
+    channel.send(pack(READY))
+    while True:
+        message = unpack(channel.receive() or b"")
+        if message[0] == JOB:
+            host.define(*message[1:])
+        else:
+            result = host.run(message)
+            sys.stdout.flush()
+            channel.send(result)

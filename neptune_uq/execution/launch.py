@@ -1,0 +1,93 @@
+"""Finding out whether an MPI launcher started this process, and which part it plays. Nothing here is heavy."""
+
+import os
+import sys
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from neptune_uq.core.errors import StudyError
+from neptune_uq.execution.signals import StopSignals, leave_stopping_to_master
+
+if TYPE_CHECKING:
+    from neptune_uq.execution.mpi import MpiTransport
+
+SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "MV2_COMM_WORLD_RANK", "PALS_RANKID")
+LAUNCHER_PREFIXES = ("PMI_", "PMIX_", "OMPI_", "PRTE_", "HYDRA_", "HYDI_", "MPI_LOCAL", "MV2_COMM_WORLD_", "PALS_")
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+# Set in model processes, where a study that the model runs for itself is no part of the launcher's job.
+INSIDE_MODEL = "NEPTUNE_UQ_MODEL_PROCESS"
+
+
+def one_thread() -> dict[str, str]:
+    """Return the variables that give a process one thread, unless the user has set any of them."""
+    return {} if any(name in os.environ for name in THREAD_VARIABLES) else dict.fromkeys(THREAD_VARIABLES, "1")
+
+
+def child_environment() -> dict[str, str]:
+    """Return the environment of a model process, in which MPI must not take it for one of the launcher's ranks."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(LAUNCHER_PREFIXES)}
+    return kept | one_thread() | {INSIDE_MODEL: "1"}
+
+
+def _launcher_number(variables: tuple[str, ...]) -> int | None:
+    return next((int(os.environ[name]) for name in variables if os.environ.get(name, "").isdigit()), None)
+
+
+def serve_unless_master() -> None:
+    """Begin a command-line run. Under a launcher, every rank but the master serves here, and exits with it."""
+    StopSignals().install()
+    os.environ.update(one_thread())
+    join_launcher()
+
+
+@cache
+def join_launcher() -> "MpiTransport | None":
+    """Return the master's link to the other ranks, or None if there are none. On those ranks, never return."""
+    size = _launcher_number(SIZE_VARIABLES)
+    if INSIDE_MODEL in os.environ or size == 1 or (size is None and _launcher_number(RANK_VARIABLES) is None):
+        return None
+    first = not _launcher_number((*RANK_VARIABLES, "SLURM_PROCID"))
+    if not first:
+        leave_stopping_to_master()
+    try:
+        world = _world(size)
+    except StudyError:
+        if first:
+            raise
+        # One message is enough, and the launcher must not end the first process before it has been printed.
+        sys.exit(0)
+    if world.size == 1:
+        return None
+    if limits := one_thread():
+        from threadpoolctl import threadpool_limits
+
+        os.environ.update(limits)
+        threadpool_limits(1)
+    if world.rank == 0:
+        from neptune_uq.execution.mpi import MpiTransport
+
+        return MpiTransport(world)
+    from neptune_uq.execution.rank import serve
+
+    serve(world)
+    sys.exit(0)
+
+
+def _world(launched: int | None) -> Any:
+    try:
+        import mpi4py
+
+        mpi4py.rc.thread_level = "serialized"
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise StudyError(
+            f"a launcher started this run, but MPI cannot be loaded ({str(error).splitlines()[0]}). In the project's "
+            'folder, run pip install ".[mpi]" to use the site\'s MPI, or ".[mpich]" to bring one.'
+        ) from None
+    if launched and MPI.COMM_WORLD.size < launched:
+        raise StudyError(
+            f"the launcher started {launched} processes, but each is an MPI world of its own, and each would run the "
+            "whole study. Use the launcher of the MPI that mpi4py loads; with srun, add --mpi=pmi2 or --mpi=pmix."
+        )
+    return MPI.COMM_WORLD

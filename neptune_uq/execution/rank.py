@@ -1,0 +1,138 @@
+"""The loop of a worker rank. It relays one-rank samples to its model process, and runs multi-rank ones itself."""
+
+import math
+import os
+import socket
+import sys
+import time
+import traceback
+from typing import Any
+
+from neptune_uq.core.errors import RESUMABLE, Interrupted, StudyError
+from neptune_uq.execution import messages
+from neptune_uq.execution.mailbox import CONTROL, Mailbox
+from neptune_uq.execution.memory import available_memory, footprint
+from neptune_uq.execution.messages import Setup, pack, unpack
+from neptune_uq.execution.signals import leave_stopping_to_master
+from neptune_uq.execution.supervisor import Supervisor
+
+LOOK_UP_EVERY = 0.1
+
+
+def serve(world: Any) -> None:
+    """Work for the master until it exits."""
+    leave_stopping_to_master()
+    try:
+        WorkerRank(world).serve()
+    except Exception:
+        # The master would otherwise wait for this rank for ever.
+        traceback.print_exc()
+        world.Abort(RESUMABLE)
+
+
+class WorkerRank:
+    def __init__(self, world: Any) -> None:
+        self._world, self._mailbox = world, Mailbox(world)
+        self._supervisor: Supervisor | None = None
+        self._host: Any = None
+        self._communicators: dict[tuple[int, int], Any] = {}
+        self._peak = 0
+        self._cancelled = self._quick = False
+
+    def serve(self) -> None:
+        self._mailbox.send(0, pack(messages.HELLO, socket.gethostname(), available_memory()))
+        while True:
+            _, raw = self._mailbox.wait(math.inf) or (0, b"")
+            message = unpack(raw)
+            if message[0] == messages.EXIT:
+                return
+            if message[0] == messages.SETUP:
+                self._supervisor = Supervisor(Setup(*message[1:]))
+            elif self._supervisor is not None:
+                self._obey(self._supervisor, message, raw)
+
+    def _obey(self, supervisor: Supervisor, message: tuple[Any, ...], raw: Any) -> None:
+        kind = message[0]
+        if kind == messages.TASK:
+            if self._cancelled:
+                return
+            team = message[6]
+            if (team and team[0] is not None) or not supervisor.setup.isolate:
+                self._run_here(supervisor, message)
+            else:
+                self._relay(supervisor, message, raw)
+        elif kind == messages.JOB:
+            supervisor.jobs[message[1]] = message[2]
+        elif kind == messages.RETIRE:
+            supervisor.retire()
+        elif kind == messages.CANCEL:
+            supervisor.retire()
+            self._supervisor, self._host, self._communicators, self._cancelled = None, None, {}, False
+            while self._mailbox.poll(CONTROL) is None:
+                time.sleep(1e-3)
+            self._mailbox.send(0, pack(messages.CANCELLED))
+
+    def _relay(self, supervisor: Supervisor, task: tuple[Any, ...], raw: Any) -> None:
+        supervisor.submit(task, raw)
+        while supervisor.tasks:
+            replies = supervisor.collect(1e-3 if self._mailbox.is_sending() else LOOK_UP_EVERY)
+            for reply in replies:
+                self._mailbox.send(0, reply)
+            if not replies and self._mailbox.is_cancelled():
+                self._cancelled = True
+                supervisor.tasks.clear()
+                supervisor.retire()
+
+    def _run_here(self, supervisor: Supervisor, task: tuple[Any, ...]) -> None:
+        try:
+            if self._host is None:
+                from neptune_uq.execution.host import ModelHost
+
+                sys.path[:0] = [entry for entry in supervisor.setup.path if entry not in sys.path]
+                self._host = ModelHost(supervisor.setup)
+                self._report_memory()
+                self._mailbox.send(0, pack(messages.READY))
+            known = task[2] in self._host.jobs
+            if not known:
+                self._host.define(task[2], supervisor.jobs[task[2]])
+            place = self._place(*task[6]) if task[6] and task[6][0] is not None else None
+            # Watching costs more than a quick task takes, and a quick task need not be interrupted.
+            with self._host.watched(task[4], self._stop_if_cancelled if place or not (known and self._quick) else None):
+                begun = time.monotonic()
+                reply = self._host.run(task, place)
+                self._quick = time.monotonic() - begun < LOOK_UP_EVERY
+            if place or not known:
+                self._report_memory()
+        except Interrupted:
+            self._cancelled = True
+            return
+        except StudyError as error:
+            reply = pack(messages.FATAL, str(error))
+        for key in [key for key in self._communicators if key[0] == 0]:
+            self._communicators.pop(key).Free()
+        self._mailbox.send(0, reply)
+
+    def _place(self, number: int, workers: tuple[int, ...], hosts: tuple[str, ...]) -> Any:
+        from neptune_uq.core.evaluation import Place
+
+        ranks = [worker + 1 for worker in workers]
+        position = ranks.index(self._world.rank)
+
+        def communicator(width: int) -> Any:
+            if position >= width:
+                return None
+            if (number, width) not in self._communicators:
+                # Collective over these ranks alone, so the rest of the job goes on.
+                self._communicators[number, width] = self._world.Create_group(self._world.group.Incl(ranks[:width]))
+            return self._communicators[number, width]
+
+        return Place(self._host.alone.folder, communicator, hosts, position)
+
+    def _stop_if_cancelled(self) -> None:
+        if self._mailbox.is_cancelled():
+            raise Interrupted("cancel")
+
+    def _report_memory(self) -> None:
+        if (used := footprint(os.getpid())) > 1.1 * self._peak:
+            self._peak = used
+            self._mailbox.send(0, pack(messages.MEMORY, used))

@@ -1,0 +1,167 @@
+"""A worker's side of its model process: starting it, feeding it, timing it and clearing up after it."""
+
+import math
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+from neptune_uq.execution.launch import child_environment
+from neptune_uq.execution.memory import family, footprint
+from neptune_uq.execution.messages import DIED, FATAL, JOB, MEMORY, READY, SETUP, Channel, Setup, pack, unpack
+
+MEASURE_EVERY = 0.5
+TIME_TO_TERMINATE = 0.5
+PROGRAM = "import sys; sys.path[:] = sys.argv[4:]; from {0} import child; child.main(*map(int, sys.argv[1:4]))"
+
+
+class ModelProcess:
+    """One child process, in a process group of its own."""
+
+    def __init__(self, setup: Setup) -> None:
+        ours, theirs = socket.socketpair()
+        lifeline, self._lifeline = os.pipe()
+        self._crash_log, crash_log = os.pipe()
+        passed = (theirs.detach(), lifeline, crash_log)
+        self.popen = subprocess.Popen(
+            [sys.executable, "-c", PROGRAM.format(__package__), *map(str, passed), *setup.path],
+            stdin=subprocess.DEVNULL,
+            pass_fds=passed,
+            env=child_environment(),
+            start_new_session=True,
+        )
+        for descriptor in passed:
+            os.close(descriptor)
+        os.set_blocking(self._crash_log, False)
+        self.channel = Channel(ours.detach())
+        self.ready = False
+        self.jobs: set[str] = set()
+
+    def end(self) -> tuple[int, str]:
+        """End the process and all that it started. Return its exit status and what it wrote as it crashed."""
+        started = family(self.popen.pid)[1:]
+        # Launchers such as srun must be able to end their tasks on other nodes.
+        _signal_all(started, signal.SIGTERM)
+        deadline = time.monotonic() + TIME_TO_TERMINATE
+        while started and len(family(self.popen.pid)) > 1 and time.monotonic() < deadline:
+            time.sleep(0.01)
+        _signal_all([*started, -self.popen.pid], signal.SIGKILL)
+        status, log = self.popen.wait(), b""
+        with suppress(BlockingIOError):
+            log = os.read(self._crash_log, 4000)
+        for descriptor in self.channel.descriptor, self._lifeline, self._crash_log:
+            os.close(descriptor)
+        return status, log.decode(errors="replace")
+
+
+def _signal_all(processes: list[int], number: int) -> None:
+    for process in processes:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(process, number)
+
+
+class Supervisor:
+    """Runs tasks one at a time in a model process, which it starts on first use and again after a crash."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self.process: ModelProcess | None = None
+        self.jobs: dict[str, bytes] = {}
+        self.tasks: deque[tuple[tuple[Any, ...], bytes]] = deque()
+        self._begun, self._deadline, self._next_measure = 0.0, math.inf, 0.0
+        self._peak = 0
+        self._measured: set[str] = set()
+
+    def submit(self, task: tuple[Any, ...], message: bytes) -> None:
+        self.tasks.append((task, message))
+        if len(self.tasks) == 1:
+            self._feed()
+
+    def collect(self, seconds: float) -> list[bytes]:
+        """Wait a while for the running task, and return the messages that are due to the master."""
+        if not self.tasks or self.process is None:
+            return []
+        try:
+            reply = self.process.channel.receive(seconds and min(seconds, max(self._deadline - time.monotonic(), 0)))
+        except (EOFError, ConnectionError):
+            return [self._died(timed_out=False)]
+        now = time.monotonic()
+        if reply is None:
+            if now > self._deadline:
+                return [self._died(timed_out=True)]
+            return self._measure() if self.process.ready and now > self._next_measure else []
+        key = self.tasks[0][0][2]
+        if self.process.ready:
+            self.tasks.popleft()
+            due = now > self._next_measure or key not in self._measured
+            self._measured.add(key)
+        elif unpack(reply)[0] == READY:
+            self.process.ready = due = True
+        else:
+            self.tasks.clear()
+            due = False
+        replies = [*self._measure(), reply] if due else [reply]
+        self._feed()
+        return replies
+
+    def retire(self) -> None:
+        if self.process is not None:
+            self.process.end()
+        self.process, self._deadline, self._peak = None, math.inf, 0
+
+    def _feed(self) -> None:
+        self._deadline, self._begun = math.inf, time.monotonic()
+        if not self.tasks:
+            return
+        task, message = self.tasks[0]
+        # A process that has died shows as the end of its channel, in `collect`.
+        with suppress(ConnectionError):
+            if self.process is None:
+                self.process = ModelProcess(self.setup)
+                self.process.channel.send(pack(SETUP, *self.setup))
+            elif self.process.ready:
+                if task[2] not in self.process.jobs:
+                    self.process.jobs.add(task[2])
+                    self.process.channel.send(pack(JOB, task[2], self.jobs[task[2]]))
+                self._deadline = self._begun + (self.setup.time_limit(task[4]) or math.inf)
+                self.process.channel.send(message)
+
+    def _measure(self) -> list[bytes]:
+        assert self.process is not None
+        now = time.monotonic()
+        # Less often as a sample goes on, since most codes take their memory early.
+        self._next_measure = now + min(MEASURE_EVERY + (now - self._begun) / 4, 10)
+        used = footprint(self.process.popen.pid)
+        if used < 1.1 * self._peak:
+            return []
+        self._peak = used
+        return [pack(MEMORY, used)]
+
+    def _died(self, timed_out: bool) -> bytes:
+        assert self.process is not None
+        if not timed_out:
+            # Its channel closes a moment before it has an exit status.
+            with suppress(subprocess.TimeoutExpired):
+                self.process.popen.wait(1)
+        ready, seconds = self.process.ready, time.monotonic() - self._begun
+        status, log = self.process.end()
+        self.process = None
+        if timed_out:
+            verdict = "TIMEOUT", f"no result within the timeout of {self.setup.timeout:g} s"
+        elif status == -signal.SIGKILL:
+            verdict = "KILLED", "the model's process was killed, most likely for want of memory"
+        elif status < 0:
+            verdict = "CRASHED", f"the model's process crashed: {signal.strsignal(-status)}"
+        else:
+            verdict = "CRASHED", f"the model ended its process, with exit status {status}"
+        if not ready and verdict[0] == "CRASHED":
+            self.tasks.clear()
+            return pack(FATAL, f"the model could not be loaded in a worker: {verdict[1]}.\n{log}")
+        task, _ = self.tasks.popleft()
+        self._feed()
+        return pack(DIED, task[1], seconds, *verdict, log)
