@@ -1,84 +1,145 @@
 """The named inputs of a model, and the map from the unit cube to their values."""
 
+import os
 from collections.abc import Mapping
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from neptune_uq.core.arrays import Array
-from neptune_uq.core.distributions import Distribution, distribution_from
-from neptune_uq.core.errors import located
+from neptune_uq.core.copulas import Copula, GaussianCopula, copulas_from, within
+from neptune_uq.core.distributions import Distribution, Scipy, distribution_from
+from neptune_uq.core.distributions.base import EDGE, normal_probabilities, normal_scores
+from neptune_uq.core.errors import StudyError, located
 from neptune_uq.core.keys import digest, plain
 
-# Keeps unbounded distributions finite at a design's corner points.
-EDGE = 2.0**-53
+CORRELATION = "correlation"
+MAX_COLUMNS = 10_000
 
 
 class Inputs:
-    """Named inputs: a Distribution is uncertain, and anything else is fixed.
+    """Named inputs: a Distribution, or a frozen one of scipy.stats, is uncertain, and anything else is fixed.
 
     A matrix `x` has a row a sample and a column for each component of each uncertain input, in the order given.
+    The name `correlation` is kept for a Gaussian copula: `correlation={("a", "b"): 0.5}`, or a whole matrix.
     """
 
     def __init__(self, /, **entries: Any) -> None:
-        self._entries = entries
+        correlation = entries.pop(CORRELATION, None)
+        self._entries = entries = {name: _checked(name, entry) for name, entry in entries.items()}
         self.uncertain: dict[str, Distribution] = {k: v for k, v in entries.items() if isinstance(v, Distribution)}
         self.fixed: dict[str, Any] = {k: v for k, v in entries.items() if k not in self.uncertain}
+        self.dimension = sum(distribution.size or 1 for distribution in self.uncertain.values())
+        if self.dimension > MAX_COLUMNS:
+            raise StudyError(f"inputs: {self.dimension} uncertain numbers are more than the limit of {MAX_COLUMNS}.")
         self.slices: dict[str, slice] = {}
         self.columns: list[str] = []
         for name, distribution in self.uncertain.items():
             size = distribution.size
             self.slices[name] = slice(len(self.columns), len(self.columns) + (size or 1))
             self.columns += [name] if size is None else [f"{name}[{k}]" for k in range(size)]
-        self.dimension = len(self.columns)
-        self.key = digest(list(self.uncertain), self.spec())
+        with located(f"inputs.{CORRELATION}"):
+            self.copulas: tuple[Copula, ...] = () if correlation is None else copulas_from(correlation, self.columns)
+        position = {name: k for k, name in enumerate(self.columns)}
+        self._coupled = [(copula, [position[name] for name in copula.inputs]) for copula in self.copulas]
+        coupled = {column for _, columns in self._coupled for column in columns}
+        self.correlated = {k for k, at in self.slices.items() if not coupled.isdisjoint(range(at.start, at.stop))}
 
     @classmethod
-    def from_spec(cls, spec: Mapping[str, Any]) -> "Inputs":
-        """Return the inputs that a study file's [inputs] table, or `spec`, describes."""
-        entries = {}
+    def from_spec(cls, spec: Mapping[str, Any], folder: str | os.PathLike[str] = ".") -> "Inputs":
+        """Return the inputs that a study file's [inputs] table, or `spec`, describes. Data files are in `folder`."""
+        return cls().with_spec(spec, folder)
+
+    def with_spec(self, spec: Mapping[str, Any], folder: str | os.PathLike[str] = ".") -> "Inputs":
+        """Return `replace` for entries as a study file writes them. Their correlation may name inputs of these."""
+        entries = dict(spec)
         for name, entry in spec.items():
-            with located(f"inputs.{name}"):
-                entries[name] = distribution_from(entry) if isinstance(entry, Mapping) else entry
-        return cls(**entries)
+            if isinstance(entry, Mapping) and name != CORRELATION:
+                with located(f"inputs.{name}"):
+                    entries[name] = distribution_from(entry, folder)
+        return self.replace(**entries)
 
     def spec(self) -> dict[str, Any]:
         """Return these inputs as a study file writes them."""
-        return plain(self._entries)
+        return plain(self.entries)
+
+    @cached_property
+    def key(self) -> str:
+        return digest(list(self.uncertain), self.spec())
 
     @property
     def entries(self) -> Mapping[str, Any]:
-        """Every input, uncertain or fixed, by name."""
-        return MappingProxyType(self._entries)
+        """The keywords that make these inputs: each input, uncertain or fixed, and "correlation" if there is any."""
+        return MappingProxyType(self._entries | {CORRELATION: self.copulas} if self.copulas else self._entries)
 
     @property
     def independent(self) -> bool:
         """Whether the columns of `x` are independent."""
-        return True
+        return not self.copulas
+
+    @property
+    def correlation(self) -> Array | None:
+        """The correlation matrix of the columns' normal scores, or None if their dependence is not Gaussian."""
+        matrix = np.eye(self.dimension)
+        for copula, columns in self._coupled:
+            if not isinstance(copula, GaussianCopula):
+                return None
+            matrix[np.ix_(columns, columns)] = copula.matrix
+        return matrix
 
     def replace(self, /, **entries: Any) -> "Inputs":
-        """Return a copy in which these entries are added, or take the place of those with their names."""
-        return Inputs(**{**self._entries, **entries})
+        """Return a copy in which these entries are added, or take the place of those with their names.
+
+        An input that stays uncertain keeps its correlations, and one that becomes fixed loses them.
+        """
+        replaced = Inputs(**{**self._entries, **entries})
+        if CORRELATION in entries or not self.copulas:
+            return replaced
+        return Inputs(**replaced._entries, correlation=within(self.copulas, replaced.columns))
 
     def from_unit(self, u: Array) -> Array:
         """Map independent uniform variables to values."""
         u = np.clip(u, EDGE, 1 - EDGE)
-        x = np.empty_like(u)
-        for name, distribution in self.uncertain.items():
-            x[:, self.slices[name]] = distribution.ppf(u[:, self.slices[name]])
-        return x
+        for copula, columns in self._coupled:
+            u[:, columns] = normal_probabilities(copula.dependent(normal_scores(u[:, columns])))
+        return self._by_input("ppf", u)
 
     def to_unit(self, x: Array) -> Array:
         """Map values to the independent uniform variables behind them."""
-        u = np.empty(np.shape(x))
-        for name, distribution in self.uncertain.items():
-            u[:, self.slices[name]] = distribution.cdf(x[:, self.slices[name]])
+        u = self._by_input("to_unit", x)
+        for copula, columns in self._coupled:
+            u[:, columns] = normal_probabilities(copula.independent(normal_scores(u[:, columns])))
         return u
+
+    def from_normal(self, z: Array) -> Array:
+        """Map independent standard normals to values. Normal and log-normal inputs follow them to any distance."""
+        z = np.array(z, float)
+        for copula, columns in self._coupled:
+            z[:, columns] = copula.dependent(z[:, columns])
+        return self._by_input("from_normal", z)
+
+    def to_normal(self, x: Array) -> Array:
+        """Map values to the independent standard normals behind them."""
+        z = self._by_input("to_normal", x)
+        for copula, columns in self._coupled:
+            z[:, columns] = copula.independent(z[:, columns])
+        return z
 
     def median(self) -> Array:
         """Return the one-row matrix of every input's median."""
-        return self.from_unit(np.full((1, self.dimension), 0.5))
+        return self._by_input("ppf", np.full((1, self.dimension), 0.5))
+
+    def _by_input(self, transform: str, given: Array) -> Array:
+        """Apply to each input's columns the method of its distribution that has this name."""
+        mapped = np.empty(np.shape(given))
+        try:
+            for name, where in self.slices.items():
+                mapped[:, where] = getattr(self.uncertain[name], transform)(given[:, where])
+        except StudyError as error:
+            raise StudyError(f"inputs.{name}: {error}") from None
+        return mapped
 
     def unpack(self, x: Array) -> dict[str, Any]:
         """Return each uncertain input as the model receives it, with one entry a sample."""
@@ -102,4 +163,17 @@ class Inputs:
         return hash(self.key)
 
     def __repr__(self) -> str:
-        return f"Inputs({', '.join(f'{name}={entry!r}' for name, entry in self._entries.items())})"
+        return f"Inputs({', '.join(f'{name}={entry!r}' for name, entry in self.entries.items())})"
+
+
+def _checked(name: str, entry: Any) -> Any:
+    """Return an entry, with scipy's distributions made ours. One taken for a fixed value would never vary."""
+    if isinstance(entry, Distribution):
+        if entry.size is not None and not (isinstance(entry.size, int | np.integer) and entry.size > 0):
+            raise StudyError(f"inputs.{name}: size = {entry.size!r} must be a whole number, 1 or more.")
+    elif hasattr(entry, "dist") and hasattr(entry, "ppf"):
+        with located(f"inputs.{name}"):
+            return Scipy.of(entry)
+    elif hasattr(entry, "cdf") or hasattr(entry, "computeCDF"):
+        raise StudyError(f"inputs.{name}: give a distribution with its parameters, as in Normal(mean=0, std=1).")
+    return entry

@@ -1,12 +1,50 @@
 """What every distribution offers."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
+import numpy as np
+
 from neptune_uq.core.arrays import Array
+from neptune_uq.core.errors import StudyError
 from neptune_uq.core.keys import plain
 from neptune_uq.core.method import Count, Opaque
+
+# Keeps unbounded distributions finite at a design's corner points.
+EDGE = 2.0**-53
+
+
+def require_positive(**values: float) -> None:
+    for name, value in values.items():
+        if not 0 < value < math.inf:
+            raise StudyError(f"{name} = {value} must be positive and finite.")
+
+
+def require_finite(**values: float) -> None:
+    for name, value in values.items():
+        if not math.isfinite(value):
+            raise StudyError(f"{name} = {value} must be finite.")
+
+
+def require_ordered(low: float, high: float) -> None:
+    if not low < high:
+        raise StudyError(f"low = {low} must be below high = {high}.")
+
+
+def normal_scores(u: Array) -> Array:
+    """Return the standard normal quantiles of probabilities, finite even at 0 and 1."""
+    from scipy.special import ndtri
+
+    return ndtri(np.clip(u, EDGE, 1 - EDGE))
+
+
+def normal_probabilities(z: Array) -> Array:
+    """Undo `normal_scores`."""
+    from scipy.special import ndtr
+
+    return np.clip(ndtr(z), EDGE, 1 - EDGE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +62,27 @@ class Distribution(ABC, Opaque):
     @abstractmethod
     def cdf(self, x: Array) -> Array:
         """Map values to probabilities."""
+
+    @property
+    def discrete(self) -> bool:
+        """Whether it takes separate values only, which `atoms` lists."""
+        return False
+
+    def atoms(self) -> tuple[Array, Array]:
+        """Return a discrete distribution's stored values, in ascending order, and their probabilities."""
+        raise TypeError(f"a {self.name} distribution is not discrete")
+
+    def to_unit(self, x: Array) -> Array:
+        """Return probabilities that `ppf` maps back to these values: for a discrete value, the middle of its step."""
+        return self.cdf(x)
+
+    def from_normal(self, z: Array) -> Array:
+        """Map standard normal variables to values."""
+        return self.ppf(normal_probabilities(z))
+
+    def to_normal(self, x: Array) -> Array:
+        """Undo `from_normal`."""
+        return normal_scores(self.to_unit(x))
 
     def decode(self, x: Array) -> Any:
         """Return what the model receives, one entry a sample, for this input's stored column or columns."""

@@ -6,19 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from neptune_uq.core.arrays import Array
-from neptune_uq.core.distributions.base import Distribution
+from neptune_uq.core.distributions.base import Distribution, require_finite, require_ordered, require_positive
 from neptune_uq.core.errors import StudyError
-
-
-def _require_positive(**values: float) -> None:
-    for name, value in values.items():
-        if not 0 < value < math.inf:
-            raise StudyError(f"{name} = {value} must be positive and finite.")
-
-
-def _require_ordered(low: float, high: float) -> None:
-    if not low < high:
-        raise StudyError(f"low = {low} must be below high = {high}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +19,7 @@ class Uniform(Distribution):
     high: float
 
     def __post_init__(self) -> None:
-        _require_ordered(self.low, self.high)
+        require_ordered(self.low, self.high)
         if not math.isfinite(self.high - self.low):
             raise StudyError("low and high must be finite.")
 
@@ -50,8 +39,8 @@ class LogUniform(Distribution):
     high: float
 
     def __post_init__(self) -> None:
-        _require_positive(low=self.low, high=self.high)
-        _require_ordered(self.low, self.high)
+        require_positive(low=self.low, high=self.high)
+        require_ordered(self.low, self.high)
 
     def ppf(self, u: Array) -> Array:
         return self.low * np.exp(u * math.log(self.high / self.low))
@@ -71,10 +60,9 @@ class Normal(Distribution):
     high: float = math.inf
 
     def __post_init__(self) -> None:
-        _require_positive(std=self.std)
-        _require_ordered(self.low, self.high)
-        if not math.isfinite(self.mean):
-            raise StudyError(f"mean = {self.mean} must be finite.")
+        require_positive(std=self.std)
+        require_ordered(self.low, self.high)
+        require_finite(mean=self.mean)
         if max(self.low - self.mean, self.mean - self.high) > 30 * self.std:
             raise StudyError(f"low = {self.low} and high = {self.high} leave no probability between them.")
 
@@ -98,6 +86,16 @@ class Normal(Distribution):
         side, at_low, at_high = self._kept_probabilities()
         return np.clip((ndtr(side * (x - self.mean) / self.std) - at_low) / (at_high - at_low), 0, 1)
 
+    @property
+    def truncated(self) -> bool:
+        return self.low > -math.inf or self.high < math.inf
+
+    def from_normal(self, z: Array) -> Array:
+        return super().from_normal(z) if self.truncated else self.mean + self.std * z
+
+    def to_normal(self, x: Array) -> Array:
+        return super().to_normal(x) if self.truncated else (x - self.mean) / self.std
+
 
 @dataclass(frozen=True, kw_only=True)
 class LogNormal(Distribution):
@@ -112,17 +110,17 @@ class LogNormal(Distribution):
     high: float = math.inf
 
     def __post_init__(self) -> None:
-        _require_ordered(max(self.low, 0.0), self.high)
+        require_ordered(max(self.low, 0.0), self.high)
         self.logarithm()
 
     def logarithm(self) -> Normal:
         """Return the distribution of the value's logarithm."""
         match self.median, self.log_std, self.mean, self.std:
             case median, log_std, None, None if median is not None and log_std is not None:
-                _require_positive(median=median, log_std=log_std)
+                require_positive(median=median, log_std=log_std)
                 centre, spread = math.log(median), log_std
             case None, None, mean, std if mean is not None and std is not None:
-                _require_positive(mean=mean, std=std)
+                require_positive(mean=mean, std=std)
                 spread = math.sqrt(math.log1p((std / mean) ** 2))
                 centre = math.log(mean) - spread**2 / 2
             case _:
@@ -131,7 +129,13 @@ class LogNormal(Distribution):
         return Normal(mean=centre, std=spread, low=low, high=math.log(self.high))
 
     def ppf(self, u: Array) -> Array:
-        return np.exp(self.logarithm().ppf(u))
+        return np.clip(np.exp(self.logarithm().ppf(u)), self.low, self.high)
 
     def cdf(self, x: Array) -> Array:
         return self.logarithm().cdf(np.log(np.maximum(x, np.finfo(float).tiny)))
+
+    def from_normal(self, z: Array) -> Array:
+        return np.clip(np.exp(self.logarithm().from_normal(z)), self.low, self.high)
+
+    def to_normal(self, x: Array) -> Array:
+        return self.logarithm().to_normal(np.log(np.maximum(x, np.finfo(float).tiny)))
