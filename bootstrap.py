@@ -1,8 +1,8 @@
 """Install neptune_uq and its stack into .environment/, then run a command there.
 
-    python3 bootstrap.py mpiexec -n 4 python -m neptune_uq.run
-    python3 bootstrap.py pytest
-    python3 bootstrap.py --pip pytest     # a venv and pip, in place of conda-forge
+python3 bootstrap.py mpiexec -n 4 python -m neptune_uq.run
+python3 bootstrap.py pytest
+python3 bootstrap.py --pip pytest     # a venv and pip, in place of conda-forge
 """
 
 from __future__ import annotations

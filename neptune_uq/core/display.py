@@ -1,5 +1,6 @@
 """What results show, as plain data. The report layer draws it, for the terminal, a notebook or the HTML page."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -66,3 +67,18 @@ class Progress:
 def labelled(name: str, unit: str) -> str:
     """Return an axis label: "power (W)"."""
     return f"{name} ({unit})" if unit else name
+
+
+def positions_along(declared: Any, length: int) -> tuple[Any, str]:
+    """Return the positions of a field's entries and their label: its Output's coordinates, if those fit."""
+    if declared is not None and len(declared.coordinates or ()) == length:
+        return list(declared.coordinates), declared.coordinate_label or "position"
+    return list(range(length)), "entry"
+
+
+def interval_text(value: float, interval: tuple[float, float], unit: str = "") -> str:
+    """Return "2.981 K (95% interval 2.950 to 3.012)", with the digits that tell the ends apart."""
+    ratio = abs(value) / (interval[1] - interval[0]) if interval[1] > interval[0] else 1e3
+    digits = min(max(math.ceil(math.log10(ratio)) + 2, 3), 15) if 0 < ratio < math.inf else 3
+    shown, low, high = (f"{number:#.{digits}g}".rstrip(".") for number in (value, *interval))
+    return f"{shown}{' ' if unit else ''}{unit} (95% interval {low} to {high})"

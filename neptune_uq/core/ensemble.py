@@ -84,6 +84,11 @@ class Ensemble:
         if fidelities is not None or axes is not None:
             view.fidelities, view.axes = self.model.resolve(fidelities, axes), dict(axes or {})
         view.inputs = inputs or self.inputs
+        if hasattr(self.model.solver, "check_names"):
+            for fidelity in view.fidelities:
+                names = [*view.inputs.uncertain, *view.inputs.fixed, *self.model.options]
+                if fidelity.surrogate is None:
+                    self.model.solver.check_names(names, view.inputs.uncertain, fidelity.settings)
         return view
 
     def run(self, counts: Mapping[Stream, int], forecast: Mapping[Stream, int] | None = None) -> dict[Stream, Rows]:
@@ -154,6 +159,14 @@ class Ensemble:
             raise StudyError(f"{bare.label} has no cost, though others do. Give every fidelity a cost, or none.")
         return sum(self._timed_cost(fidelity) for fidelity in group)
 
+    def seconds_of(self, fidelity: Fidelity) -> float:
+        """Return how long a run of a fidelity has taken, or 0 if none has been timed."""
+        tracks = [track for track in self._runner.tracks.values() if fidelity in track.job.fidelities]
+        found = [t.seconds[: min(t.complete, 1000), t.job.fidelities.index(fidelity)] for t in tracks]
+        seconds = np.concatenate([np.zeros(0), *found])
+        # The median, because a process's first call also pays for imports and compilation.
+        return float(np.median(seconds[seconds > 0])) if seconds.any() else 0.0
+
     def usage(self) -> Usage:
         """End look-ahead, and return what this view asked for, for `Result(**ensemble.usage())`."""
         self._runner.rest()
@@ -188,17 +201,10 @@ class Ensemble:
         return Samples(self.inputs, x, outputs, self.model.outputs)
 
     def _timed_cost(self, fidelity: Fidelity) -> float:
-        def timings() -> Array:
-            tracks = [track for track in self._runner.tracks.values() if fidelity in track.job.fidelities]
-            found = [t.seconds[: min(t.complete, 1000), t.job.fidelities.index(fidelity)] for t in tracks]
-            seconds = np.concatenate([np.zeros(0), *found])
-            return seconds[seconds > 0]
-
         def typical_seconds() -> float:
-            if not len(timings()):
+            if not self.seconds_of(fidelity):
                 self._runner.fill({self._runner.track(Stream((fidelity,)), self.inputs): VOTERS // 3}, {})
-            # The median, because a process's first call also pays for imports and compilation.
-            return float(np.median(timings())) if len(timings()) else 0.0
+            return self.seconds_of(fidelity)
 
         return self._runner.timed_cost(fidelity, typical_seconds)
 

@@ -10,8 +10,10 @@ import numpy as np
 
 from neptune_uq.core.arrays import Array
 from neptune_uq.core.copulas import Copula, GaussianCopula, copulas_from, within
+from neptune_uq.core.display import labelled
 from neptune_uq.core.distributions import Distribution, Scipy, distribution_from
 from neptune_uq.core.distributions.base import EDGE, normal_probabilities, normal_scores
+from neptune_uq.core.distributions.imprecise import hull
 from neptune_uq.core.errors import StudyError, located
 from neptune_uq.core.keys import digest, plain
 
@@ -89,6 +91,14 @@ class Inputs:
             matrix[np.ix_(columns, columns)] = copula.matrix
         return matrix
 
+    @property
+    def dependence(self) -> Array:
+        """Which pairs of columns depend on each other."""
+        linked = np.eye(self.dimension, dtype=bool)
+        for copula, columns in self._coupled:
+            linked[np.ix_(columns, columns)] = np.asarray(getattr(copula, "matrix", 1)) != 0
+        return linked
+
     def replace(self, /, **entries: Any) -> "Inputs":
         """Return a copy in which these entries are added, or take the place of those with their names.
 
@@ -98,6 +108,15 @@ class Inputs:
         if CORRELATION in entries or not self.copulas:
             return replaced
         return Inputs(**replaced._entries, correlation=within(self.copulas, replaced.columns))
+
+    def with_hulls(self) -> "Inputs":
+        """Return a copy in which each imprecise input is uniform over its range."""
+        return self.replace(**{name: hull(distribution) for name, distribution in self.uncertain.items()})
+
+    def label(self, column: int) -> str:
+        """Return a column's name with its unit, for an axis."""
+        name = next(name for name, where in self.slices.items() if column < where.stop)
+        return labelled(self.columns[column], self.uncertain[name].unit)
 
     def from_unit(self, u: Array) -> Array:
         """Map independent uniform variables to values."""

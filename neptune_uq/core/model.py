@@ -32,6 +32,7 @@ class Model:
       solve_group(x, group)  solve a list of settings in one call, and return a list of outputs;
       cost(group)            the cost of a list of settings;
       check(**settings)      raise a StudyError for settings that it cannot solve;
+      check_names(inputs, uncertain, settings)  raise a StudyError for names that it lacks or would ignore;
       prepare()              load or compile, once in each process, off the clock;
       identity()             text, or a dict of texts, that changes when its answers would;
       describe()             a line for the run's header;

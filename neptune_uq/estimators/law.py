@@ -32,10 +32,14 @@ class Part:
 
 @dataclass(eq=False)
 class Law:
-    """The signed measure that gives each row its fidelity's weight. `known` gathers better estimates as they come."""
+    """The signed measure that gives each row its fidelity's weight.
+
+    `known` gathers better estimates as they come. `probes` are groups outside the sum, whose fidelities need offsets.
+    """
 
     parts: Sequence[Part]
     known: dict[str, Array] = field(default_factory=dict)
+    probes: Sequence[Part] = ()
 
     @property
     def count(self) -> int:
@@ -62,11 +66,11 @@ class Law:
     @cached_property
     def offsets(self) -> dict[Hashable, Array]:
         """How far each fidelity's mean lies from the target's, by least squares on the differences within groups."""
-        names = list(dict.fromkeys(fidelity for part in self.parts for fidelity in part.fidelities))
+        names = list(dict.fromkeys(fidelity for part in (*self.parts, *self.probes) for fidelity in part.fidelities))
         rows, gaps, totals = [], [], np.zeros(len(names))
-        for part in self.parts:
+        for part in (*self.parts, *self.probes):
             picks = np.eye(len(names))[[names.index(fidelity) for fidelity in part.fidelities]]
-            totals += np.asarray(part.weights) @ picks
+            totals += np.asarray(part.weights) @ picks * (part in self.parts)
             trust = np.sqrt(len(part.members[0]))
             rows += list(trust * np.diff(picks, axis=0))
             gaps += list(trust * np.diff([member.mean(axis=0) for member in part.members], axis=0))

@@ -86,7 +86,7 @@ class AtMost(Score):
     def __init__(self, law: Law, limits: Array | float) -> None:
         super().__init__(law)
         self.limits = np.atleast_2d(limits) + np.zeros_like(law.rough_std)
-        self.ramps = {part: self._ramp(part) for part in law.parts if part.is_difference}
+        self.ramps = {part: self._ramp(part) for part in (*law.parts, *law.probes) if part.is_difference}
 
     def _ramp(self, part: Part) -> Array:
         """Return half-widths that stop short of the ends of the distribution, and of any value with its own mass."""
@@ -139,7 +139,7 @@ class Quantile(AtMost):
     bounds = Score.bounds
 
     def __init__(self, law: Law, level: float) -> None:
-        self.level, self.name = level, f"quantile {level}"
+        self.level, self.name = level, f"guess at quantile {level}"
         super().__init__(law, law.known.get(self.name, law.quantile(level)))
         window = law.window(level, min(law.count, max(len(part.members[0]) for part in law.parts)))
         self.slope = ((law.quantile(level + window) - law.quantile(level - window)) / (2 * window))[0]

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,7 +29,7 @@ class Statistic:
     """`least` is the number of samples that its interval needs. A `curve` has knots, and suits only a scalar."""
 
     label: str
-    kind: Callable[..., scores.Score]
+    kind: type[scores.Score]
     arguments: tuple[float, ...] = ()
     least: int = 0
     curve: bool = False

@@ -9,14 +9,13 @@ from neptune_uq.core.errors import ArchiveError
 from neptune_uq.core.inputs import Inputs
 from neptune_uq.core.keys import canonical
 from neptune_uq.core.model import Model
+from neptune_uq.models.identity import identity_of
 
 OUTPUT_FACET = "outputs."
 
 
 def facets_of(model: Model, inputs: Inputs) -> dict[str, str]:
     """Return, by name, everything that decides what a stored row means."""
-    from neptune_uq.models.identity import identity_of
-
     described = {f"inputs.{name}": canonical(spec) for name, spec in inputs.spec().items()}
     return identity_of(model) | described | {"the order of the inputs": ", ".join(inputs.uncertain)}
 
@@ -28,11 +27,12 @@ def outputs_read_from_files(model: Model) -> frozenset[str] | None:
 
 def admit(stored: Contents, model: Model, facets: dict[str, str]) -> bool:
     """Refuse another study's archive. One that holds nothing but failures is moved aside instead: then return True."""
-    changes = _changes(stored, model, facets)
-    if not changes:
+    if stored.notes.get("identity", facets) == facets:
         return False
     chunks = (chunk for stream in stored.streams.values() for chunk in stored.chunks(stream, with_data=False))
     if any(len(chunk.failures) < len(chunk.indices) for chunk in chunks):
+        if not (changes := _changes(stored, model, facets)):
+            return False
         raise ArchiveError(
             f"{stored.folder} holds runs of another model or other inputs, and they would not mix with new ones:\n"
             + "".join(f"  {change}\n" for change in changes)
@@ -53,8 +53,8 @@ def _changes(stored: Contents, model: Model, facets: dict[str, str]) -> list[str
     changes = []
     for name in {**before, **facets} if before else ():
         old, new = before.get(name), facets.get(name)
-        free_to_add = outputs_read_from_files(model) or name.removeprefix(OUTPUT_FACET) not in stored_outputs
-        if name.startswith(OUTPUT_FACET) and None in (old, new) and free_to_add:
+        comes_or_goes = outputs_read_from_files(model) and None in (old, new)
+        if name.startswith(OUTPUT_FACET) and (comes_or_goes or name.removeprefix(OUTPUT_FACET) not in stored_outputs):
             continue
         if old is None or new is None:
             changes.append(f"{name} {'is new' if old is None else 'is gone'}")

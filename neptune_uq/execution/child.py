@@ -1,18 +1,19 @@
 """The model process: a worker's child, so that a segfault or a hang costs one sample and not the job."""
 
 import faulthandler
-import fcntl
 import os
 import signal
 import sys
 
 from neptune_uq.core.errors import StudyError
+from neptune_uq.core.processes import kill_group_on_close
 from neptune_uq.execution.messages import FATAL, JOB, READY, Channel, Setup, pack, unpack
 from neptune_uq.execution.signals import leave_stopping_to_master
 
 
 def main(socket: int, lifeline: int, crash_log: int) -> None:
-    _die_with_parent(lifeline)
+    signal.signal(signal.SIGIO, lambda *_: os.killpg(0, signal.SIGKILL))
+    kill_group_on_close(lifeline, os.getpgrp())
     leave_stopping_to_master()
     faulthandler.enable(crash_log, all_threads=False)
     for descriptor in socket, lifeline, crash_log:
@@ -24,16 +25,6 @@ def main(socket: int, lifeline: int, crash_log: int) -> None:
         channel.send(pack(FATAL, str(error)))
     except (EOFError, ConnectionError):
         pass
-
-
-def _die_with_parent(lifeline: int) -> None:
-    """Have the kernel kill this process group when the parent's end of a pipe closes, however the parent ends."""
-    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
-    if hasattr(fcntl, "F_SETSIG"):
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-    else:
-        signal.signal(signal.SIGIO, lambda *_: os.killpg(0, signal.SIGKILL))
-    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def _serve(channel: Channel) -> None:

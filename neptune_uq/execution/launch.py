@@ -6,6 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from neptune_uq.core.errors import StudyError
+from neptune_uq.core.processes import environment_outside_mpi
 from neptune_uq.execution.signals import StopSignals, leave_stopping_to_master
 
 if TYPE_CHECKING:
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
 
 SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "MV2_COMM_WORLD_RANK", "PALS_RANKID")
-LAUNCHER_PREFIXES = ("PMI_", "PMIX_", "OMPI_", "PRTE_", "HYDRA_", "HYDI_", "MPI_LOCAL", "MV2_COMM_WORLD_", "PALS_")
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 # Set in model processes, where a study that the model runs for itself is no part of the launcher's job.
 INSIDE_MODEL = "NEPTUNE_UQ_MODEL_PROCESS"
@@ -26,8 +26,7 @@ def one_thread() -> dict[str, str]:
 
 def child_environment() -> dict[str, str]:
     """Return the environment of a model process, in which MPI must not take it for one of the launcher's ranks."""
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(LAUNCHER_PREFIXES)}
-    return kept | one_thread() | {INSIDE_MODEL: "1"}
+    return environment_outside_mpi() | one_thread() | {INSIDE_MODEL: "1"}
 
 
 def _launcher_number(variables: tuple[str, ...]) -> int | None:

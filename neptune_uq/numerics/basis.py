@@ -7,8 +7,22 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from neptune_uq.core.arrays import Array, IntArray
-from neptune_uq.core.distributions import Distribution, LogNormal, LogUniform, Normal, Uniform
-from neptune_uq.core.inputs import EDGE, Inputs
+from neptune_uq.core.distributions import (
+    Beta,
+    Binomial,
+    Distribution,
+    Exponential,
+    Gamma,
+    LogNormal,
+    LogUniform,
+    Normal,
+    Poisson,
+    RandomField,
+    Uniform,
+)
+from neptune_uq.core.distributions.base import normal_scores
+from neptune_uq.core.errors import StudyError, located
+from neptune_uq.core.inputs import Inputs
 from neptune_uq.numerics import polynomials
 from neptune_uq.numerics.polynomials import HIGHEST_DEGREE, Polynomials
 
@@ -64,9 +78,23 @@ class Basis:
         with np.errstate(divide="ignore", invalid="ignore"):
             z[:, logs] = np.log(x[:, logs])
         if scores:
-            from scipy.special import ndtri
+            z[:, scores] = self.inputs.to_normal(x)[:, scores]
+        return z
 
-            z[:, scores] = ndtri(np.clip(self.inputs.to_unit(x)[:, scores], EDGE, 1 - EDGE))
+    def checked_variables(self, x: Array) -> Array:
+        """Return `variables` for runs made elsewhere, which may lie where the inputs' distributions do not."""
+        z = self.variables(x)
+        if not np.isfinite(z).all():
+            row, column = np.argwhere(~np.isfinite(z))[0]
+            name = self.inputs.columns[column]
+            raise StudyError(f"{name} is {x[row, column]:g} in run {row}, which its distribution cannot give.")
+        return z
+
+    def variables_from_unit(self, u: Array) -> Array:
+        """Return the variables behind points in the unit cube. A discrete value alone would not give its score."""
+        z, scores = self.variables(self.inputs.from_unit(u)), self._mapped[1]
+        if scores:
+            z[:, scores] = normal_scores(u[:, scores])
         return z
 
     def points(self, t: Array) -> Array:
@@ -75,11 +103,9 @@ class Basis:
         x = self.recurrences[:, 0, 0] + self.recurrences[:, 0, 1] * t
         x[:, logs] = np.exp(x[:, logs])
         if scores:
-            from scipy.special import ndtr
-
-            u = np.full(x.shape, 0.5)
-            u[:, scores] = ndtr(x[:, scores])
-            x[:, scores] = self.inputs.from_unit(u)[:, scores]
+            normals = np.zeros(x.shape)
+            normals[:, scores] = x[:, scores]
+            x[:, scores] = self.inputs.from_normal(normals)[:, scores]
         return x
 
     @cached_property
@@ -91,8 +117,10 @@ class Basis:
 def basis_of(inputs: Inputs) -> Basis:
     """Return the basis for these inputs."""
     columns: list[Variable] = []
-    for distribution in inputs.uncertain.values():
-        columns += [variable_of(distribution)] * (distribution.size or 1)
+    for name, distribution in inputs.uncertain.items():
+        with located(f"inputs.{name}"):
+            own = Variable(polynomials.hermite(), mapping="score") if name in inputs.correlated else None
+            columns += [own or variable_of(distribution)] * (distribution.size or 1)
     return Basis(inputs, tuple(columns))
 
 
@@ -107,7 +135,23 @@ def variable_of(distribution: Distribution) -> Variable:
             return Variable(polynomials.legendre(), low / 2 + high / 2, (high - low) / 2)
         case Normal(mean=mean, std=std, low=low, high=high) if low == -math.inf and high == math.inf:
             return Variable(polynomials.hermite(), mean, std)
-    return _of_quantiles(distribution)
+        case RandomField():
+            return Variable(polynomials.hermite())
+        case Beta(alpha=alpha, beta=beta, low=low, high=high):
+            return Variable(polynomials.jacobi(alpha, beta), low, high - low)
+        case Gamma() | Exponential() if not distribution.truncated:
+            return Variable(polynomials.laguerre(getattr(distribution, "shape", 1.0)), 0.0, distribution.scale)
+        case Poisson(mean=mean) if not distribution.truncated:
+            return Variable(polynomials.charlier(mean), discrete=True)
+        case Binomial(trials=trials, probability=probability) if not distribution.truncated:
+            return Variable(polynomials.krawtchouk(trials, probability), discrete=True)
+    return _of_atoms(*distribution.atoms()) if distribution.discrete else _of_quantiles(distribution)
+
+
+def _of_atoms(values: Array, probabilities: Array) -> Variable:
+    mean = float(probabilities @ values)
+    std = math.sqrt(probabilities @ np.square(values - mean)) or 1.0
+    return Variable(polynomials.from_measure((values - mean) / std, probabilities), mean, std, discrete=True)
 
 
 def _of_logarithm(logarithm: Distribution) -> Variable:

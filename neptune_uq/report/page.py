@@ -2,8 +2,9 @@
 
 import base64
 import functools
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +24,17 @@ class Allowance:
     """What is left of the bytes and charts that keep a page small, and quick to make."""
 
     table_bytes: int = 1_500_000
-    figure_bytes: int = 6_500_000
+    figure_bytes: int = 6_000_000
     charts: int = 200
 
-    def share(self, parts: int) -> "Allowance":
-        parts = max(parts, 1)
-        return Allowance(self.table_bytes // parts, self.figure_bytes // parts, max(self.charts // parts, 1))
+    @contextmanager
+    def share(self, parts: int) -> Iterator["Allowance"]:
+        """Lend one of several equal parts, and take back what is not spent."""
+        lent = {name: left // parts for name, left in asdict(self).items()}
+        share = Allowance(**lent)
+        yield share
+        for name, left in asdict(share).items():
+            setattr(self, name, getattr(self, name) - lent[name] + max(left, 0))
 
 
 @dataclass

@@ -2,8 +2,10 @@
 
 import io
 import sys
-from typing import IO
+from collections.abc import Mapping
+from typing import IO, Any
 
+import numpy as np
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
@@ -11,7 +13,8 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from neptune_uq.core.display import Table
-from neptune_uq.report.cells import counted, table_text
+from neptune_uq.core.outputs import Output
+from neptune_uq.report.cells import cell_text, counted, table_text
 from neptune_uq.report.summary import Summary
 
 MOST_ROWS = 30
@@ -47,8 +50,8 @@ def say(console: Console, text: str = "", style: str = "") -> None:
     console.print(harmless(text, style), soft_wrap=True)
 
 
-def drawn_table(table: Table) -> RichTable:
-    rows, numeric = table_text(table, MOST_ROWS)
+def _drawn_table(table: Table, most_rows: int) -> RichTable:
+    rows, numeric = table_text(table, most_rows)
     drawn = RichTable(box=RULED, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for column, is_numeric in zip(table.columns, numeric):
         drawn.add_column(harmless(column), justify="right" if is_numeric else "left", overflow="fold")
@@ -57,13 +60,25 @@ def drawn_table(table: Table) -> RichTable:
     return drawn
 
 
-def print_table(console: Console, table: Table) -> None:
+def print_table(console: Console, table: Table, most_rows: int = MOST_ROWS) -> None:
     say(console)
     if table.title:
         say(console, f"  {table.title}", "italic")
-    console.print(Padding(drawn_table(table), (0, 0, 0, 2), expand=False))
-    if len(table.rows) > MOST_ROWS:
-        say(console, f"  ... and {counted(len(table.rows) - MOST_ROWS, 'more row')}", "dim")
+    console.print(Padding(_drawn_table(table, most_rows), (0, 0, 0, 2), expand=False))
+    if len(table.rows) > most_rows:
+        say(console, f"  ... and {counted(len(table.rows) - most_rows, 'more row')}", "dim")
+
+
+def outputs_table(title: str, outputs: Mapping[str, Any], declared: Mapping[str, Output]) -> Table:
+    """Return one sample's outputs. A field shows its shape and range."""
+    rows = []
+    for name, value in outputs.items():
+        array = np.asarray(value)
+        shown = cell_text(array.tolist(), 8) if array.ndim == 0 else " x ".join(map(str, array.shape)) + " values"
+        if array.ndim and array.size and array.dtype.kind in "iuf":
+            shown += f", from {cell_text(array.min().item())} to {cell_text(array.max().item())}"
+        rows.append([name, shown, declared[name].unit if name in declared else ""])
+    return Table(title, ["output", "value", "unit"], rows)
 
 
 def print_answers(console: Console, summary: Summary) -> None:

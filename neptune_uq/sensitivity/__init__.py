@@ -1,1 +1,1 @@
-"""Which inputs an output depends on."""
+"""Which inputs matter, and how much."""

@@ -19,6 +19,7 @@ from neptune_uq.core.samples import MultiSamples, Samples
 from neptune_uq.core.streams import RANDOM
 from neptune_uq.core.surrogate import Surrogate
 
+AnySource: TypeAlias = Ensemble | Model | Surrogate | Samples | MultiSamples | Result
 Transform: TypeAlias = Literal["log"] | Mapping[str, Literal["log"]] | None
 """The scale on which outputs are fitted: "log" for all of them, or a table that names some."""
 
@@ -63,6 +64,11 @@ class Training:
     def usage(self) -> Usage:
         """Return the runs that this step asked for. Those of an earlier step or a table cost nothing."""
         return self.ensemble.usage() if self.ensemble else Usage(cost=0.0, evaluations=0, failed=self.left_out)
+
+    def fields(self, method: str, outputs: Mapping[str, Any], *notes: str) -> dict[str, Any]:
+        """Return the keywords that every fitted surrogate takes."""
+        about = {"method": method, "inputs": self.inputs, "outputs": outputs, "declared_outputs": self.declared}
+        return about | {"logged": self.logged, "notes": (*self.notes, *notes), **self.usage()}
 
 
 def restored(fitted: Array, shape: tuple[int, ...], logged: bool) -> Array:

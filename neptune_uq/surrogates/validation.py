@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from neptune_uq.core.arrays import Array, IntArray
-from neptune_uq.core.display import Chart, Series, Table, labelled
+from neptune_uq.core.display import Chart, Series, Table, labelled, positions_along
 from neptune_uq.core.inputs import Inputs
 from neptune_uq.core.surrogate import Surrogate
 from neptune_uq.surrogates.training import Part, Training
@@ -174,14 +174,12 @@ class ValidatedSurrogate(Surrogate):
         return f"{name} {moments}; the surrogate misses held-out runs by {error}% of the standard deviation."
 
     def _profile_chart(self, name: str, output: FittedOutput) -> Chart:
-        declared = self.declared_outputs.get(name)
-        placed = declared is not None and len(declared.coordinates or ()) == len(output.mean)
-        x = np.array(declared.coordinates) if declared and placed else np.arange(len(output.mean))
+        x, x_label = positions_along(self.declared_outputs.get(name), len(output.mean))
         band = Series(kind="line", x=x, y=output.mean, low=output.mean - output.std, high=output.mean + output.std)
         return Chart(
             title=f"{name}: mean and one standard deviation",
             series=[band],
-            x_label=declared.coordinate_label if declared and placed else "entry",
+            x_label=x_label,
             y_label=labelled(name, self.unit(name)),
         )
 

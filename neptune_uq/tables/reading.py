@@ -107,7 +107,7 @@ class Table:
 
     def is_numeric(self, column: str | int) -> bool:
         """Whether a column is meant to hold numbers, even if some cells are bad."""
-        cells = self._cells.text(self._positions(column).flat[0], EVIDENCE)
+        cells = self._cells.text(self.positions(column).flat[0], EVIDENCE)
         numbers = [number_with_either_mark(cell) for cell in cells]
         found = sum(number is not None and number == number for number in numbers)
         return found > 0 and found >= numbers.count(None)
@@ -119,7 +119,7 @@ class Table:
         """
         if isinstance(column, int) or self._matches(column) or folded(column) not in self._components:
             return self._numbers(self.position(column), finite)
-        positions = self._positions(column)
+        positions = self.positions(column)
         values = np.stack([self._numbers(int(position), finite) for position in positions.flat], axis=1)
         return values.reshape(len(self), *positions.shape)
 
@@ -183,7 +183,7 @@ class Table:
                 found.setdefault(folded(match[1]), []).append((match[1], index, position))
         return found
 
-    def _positions(self, column: str | int) -> Array:
+    def positions(self, column: str | int) -> Array:
         """Return the positions of a variable's columns, in its shape. Indices may count from 0 or from 1."""
         if isinstance(column, int) or self._matches(column) or folded(column) not in self._components:
             return np.array(self.position(column))

@@ -1,0 +1,116 @@
+"""The real scheduler, estimator and archive, on simulated workers with a simulated clock.
+
+    python benchmarks/scaling_simulated.py
+
+The clock jumps over the workers' sleeps, and runs at the speed of the master's CPU time otherwise. So the master's
+own work is charged in full, except for MPI's calls, which benchmarks/throughput.py includes.
+"""
+
+import heapq
+import itertools
+import statistics
+import tempfile
+import threading
+import time
+from contextlib import contextmanager
+
+from sleeping import INPUTS, sleeping_model, timed_mlmc, warm_up
+
+import neptune_uq as uq
+from neptune_uq.execution import messages
+from neptune_uq.execution.host import ModelHost
+from neptune_uq.execution.messages import Setup, pack, unpack
+from neptune_uq.execution.transport import InlineTransport
+
+FINEST = 60.0
+WORKERS_A_NODE = 128
+
+
+class SimulatedWorkers(InlineTransport):
+    runs_unattended = True
+
+    def __init__(self, workers):
+        self.hosts = [f"node{worker // WORKERS_A_NODE}" for worker in range(workers)]
+        self.memory = dict.fromkeys(self.hosts, 1 << 40)
+        self._shipped, self._host = [], None
+        self._events, self._order = [], itertools.count()
+        self._free_at = [0.0] * workers
+        self._skipped = self._slept = self.worker_cpu = 0.0
+        self.tasks = 0
+
+    def now(self):
+        return self._skipped + time.process_time() - self.worker_cpu
+
+    def sleep(self, seconds):
+        self._slept += seconds
+
+    @contextmanager
+    def _off_the_clock(self):
+        begun = time.process_time()
+        yield
+        self.worker_cpu += time.process_time() - begun
+
+    def send(self, worker, message):
+        now = self.now()
+        with self._off_the_clock():
+            content = unpack(message)
+            if content[0] == messages.SETUP:
+                self._host = self._host or ModelHost(
+                    Setup(*content[1:]), lambda key: self._shipped[int.from_bytes(key)]
+                )
+                heapq.heappush(self._events, (now, next(self._order), worker, pack(messages.MEMORY, 1 << 25)))
+            elif content[0] == messages.JOB:
+                self._host.define(*content[1:])
+            elif content[0] == messages.TASK:
+                self._slept, self.tasks = 0.0, self.tasks + 1
+                kind, number, _, parts = unpack(self._host.run(content))
+                self._free_at[worker] = done = max(now, self._free_at[worker]) + self._slept
+                heapq.heappush(self._events, (done, next(self._order), worker, pack(kind, number, self._slept, parts)))
+
+    def receive(self, seconds):
+        if threading.current_thread() is not threading.main_thread():
+            return []
+        if self._events:
+            self._skipped += max(self._events[0][0] - self.now(), 0)
+        now, replies = self.now(), []
+        while self._events and self._events[0][0] <= now and len(replies) < 64:
+            replies.append(heapq.heappop(self._events)[2:])
+        return replies
+
+    def cancel(self, workers, exit_status):
+        self._events.clear()
+
+
+@contextmanager
+def simulated(workers, seed=0):
+    transport = SimulatedWorkers(workers)
+    model = sleeping_model(FINEST, transport.sleep)
+    with tempfile.TemporaryDirectory() as folder:
+        with uq.Ensemble(model, INPUTS, seed=seed, output=folder, workers=transport) as ensemble:
+            warm_up(ensemble, workers)
+            yield ensemble, transport
+
+
+def mlmc_efficiency(workers, seed):
+    with simulated(workers, seed) as (ensemble, transport):
+        work, elapsed = timed_mlmc(ensemble, FINEST, 20 * workers, transport.now)
+    return work / workers / elapsed
+
+
+def master_seconds_a_task(workers):
+    with simulated(workers) as (ensemble, transport):
+        cpu, tasks = time.process_time() - transport.worker_cpu, transport.tasks
+        ensemble.sample(max(2 * workers, 20_000))
+        return (time.process_time() - transport.worker_cpu - cpu) / (transport.tasks - tasks)
+
+
+if __name__ == "__main__":
+    found = [mlmc_efficiency(511, seed) for seed in range(5)]
+    print(
+        f"Adaptive MLMC, 511 workers, 20 finest samples of work each: mean efficiency {statistics.mean(found):.1%} "
+        f"({min(found):.1%} to {max(found):.1%} over {len(found)} seeds)"
+    )
+    print("workers   master CPU a task   the master saturates when a task is shorter than")
+    for count in 1_000, 10_000, 100_000:
+        each = master_seconds_a_task(count)
+        print(f"{count:7d}   {each * 1e6:14.0f} us   {each * count:.2g} s")

@@ -1,0 +1,74 @@
+"""`neptune-uq run`."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.console import Console
+
+from neptune_uq import __version__
+from neptune_uq.cli.report import write_report
+from neptune_uq.core.errors import NOT_CONVERGED, ModelFailures, StudyError, listing
+from neptune_uq.execution.launch import join_launcher
+from neptune_uq.execution.transport import usable_cores
+from neptune_uq.report.document import REPORT_NAME
+from neptune_uq.report.progress import ProgressDisplay
+from neptune_uq.report.stored import keep_summary
+from neptune_uq.report.summary import Summary
+from neptune_uq.report.terminal import console_for, print_summary, say
+from neptune_uq.study.file import StudyFile
+from neptune_uq.study.plan import Study, load_study
+from neptune_uq.study.running import RESULTS_NAME, Run, opened
+
+
+def run(path: Path | None, overrides: Sequence[str], output: Path | None, workers: int | None) -> int:
+    study = load_study(StudyFile.read(path, overrides))
+    folder = output or Path(f"{study.file.path.stem}-results")
+    console = console_for()
+    display = ProgressDisplay(console)
+    try:
+        with opened(study, folder, _workers(workers), display) as current:
+            print_header(console, study)
+            say(console, f"Running on {current.ensemble.describe()}, into {folder}" if current.ensemble else "")
+            _run_steps(current, console, display)
+    except ModelFailures:
+        # The report shows where the failures lie, but must not take the place of a finished run's.
+        if not (folder / RESULTS_NAME).exists():
+            write_report(folder)
+        raise
+    write_report(folder)
+    say(console, f"\nWrote {folder / RESULTS_NAME} and {folder / REPORT_NAME}")
+    if failed := sum(result.failed for result in current.results.values()):
+        say(console, f"Some samples failed ({failed:,}). To see them: neptune-uq status {shlex.quote(str(folder))}")
+    if unconverged := [name for name, result in current.results.items() if not result.converged]:
+        say(console, f"Not converged: {listing(unconverged)}. The notes above say why.", "bold red")
+        return NOT_CONVERGED
+    return 0
+
+
+def print_header(console: Console, study: Study) -> None:
+    say(console, f"neptune_uq {__version__}: {study.title}, seed {study.seed}", "bold")
+    if (model := study.setting.model) and hasattr(model.solver, "describe"):
+        say(console, f"Model: {model.solver.describe()}")
+
+
+def _run_steps(current: Run, console: Console, display: ProgressDisplay) -> None:
+    steps = current.study.steps
+    for number, step in enumerate(steps, 1):
+        say(console, f"\nStep {number} of {len(steps)}, {step.name}: {step.description}", "bold cyan")
+        with display.showing():
+            summary = Summary.of(current.execute(step), step.name)
+        keep_summary(current.recorder, summary, current.started)
+        print_summary(console, summary)
+        if summary.usage:
+            say(console, f"\n  {summary.usage}", "dim")
+
+
+def _workers(asked: int | None) -> int | None:
+    if join_launcher() is None:
+        return usable_cores() if asked is None else asked
+    if asked is not None:
+        raise StudyError(
+            "--workers counts local processes, but a launcher started this run: its ranks are the workers."
+        )
+    return None

@@ -1,0 +1,32 @@
+"""`neptune-uq status`."""
+
+import shlex
+from pathlib import Path
+
+from neptune_uq.archive.reader import Archive
+from neptune_uq.report.progress import progress_panel
+from neptune_uq.report.stored import counts_table, failures_table, state_of, stored_steps
+from neptune_uq.report.terminal import console_for, print_answers, print_table, say
+
+MOST_FAILURES = 10
+
+
+def status(folder: Path) -> None:
+    console = console_for()
+    with Archive(folder) as archive:
+        finished, state = state_of(archive)
+        say(console, f"{archive.folder}: {state}", "bold")
+        for step in stored_steps(archive):
+            done = step.summary is not None and not step.outdated
+            say(console, f"\n{step.name}: {step.description}{'' if done else ' (not finished)'}", "bold cyan")
+            if step.summary and done:
+                print_answers(console, step.summary)
+        if not finished and (progress := archive.progress()):
+            say(console, "\nProgress" if archive.running else "\nProgress when it stopped", "bold cyan")
+            console.print(progress_panel(progress))
+        if (counts := counts_table(archive)).rows:
+            print_table(console, counts)
+        if (failures := failures_table(archive, MOST_FAILURES)).rows:
+            print_table(console, failures)
+            command = f"neptune-uq replay {shlex.quote(str(folder))} {failures.rows[0][0]}"
+            say(console, f"\n  Run one alone with: {command}")

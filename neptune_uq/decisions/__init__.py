@@ -1,0 +1,1 @@
+"""Deciding under uncertainty: imprecise inputs, robust design and the value of information."""

@@ -1,0 +1,82 @@
+"""An estimator's result as charts."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from neptune_uq.core.display import Chart, Series, labelled, positions_along
+
+if TYPE_CHECKING:
+    from neptune_uq.estimators.result import EstimatorResult
+
+
+def charts(result: "EstimatorResult") -> list[Chart]:
+    found = [chart for name in result.outputs for chart in _distribution(result, name)]
+    if len(result.groups) > 1:
+        found += [chart for name in result.outputs for chart in _convergence(result, name)]
+        found += _allocation(result)
+    return found
+
+
+def _distribution(result: "EstimatorResult", name: str) -> list[Chart]:
+    output, axis = result[name], labelled(name, result.unit(name))
+    if np.ndim(output.mean) == 1:
+        x, x_label = positions_along(result.declared_outputs.get(name), len(output.mean))
+        spread = Series(
+            kind="line", x=x, y=output.mean, low=output.mean - output.std, high=output.mean + output.std, label="± std"
+        )
+        bands = [
+            Series(kind="line", x=x, y=e.value, low=e.interval[0], high=e.interval[1], label=f"{label}, 95% interval")
+            for label, e in output.statistics.items()
+            if not label.lower().startswith(("std", "variance", "probability"))
+        ]
+        return [Chart(title=f"Profile of {name}", series=[spread, *bands], x_label=x_label, y_label=axis)]
+    if np.ndim(output.mean) == 2:
+        y, x = map(np.arange, output.mean.shape)
+        maps = {k: Series(kind="map", x=x, y=y, z=output[k].value, label=axis) for k in ("mean", "std")}
+        return [Chart(title=k, series=[v], x_label="column", y_label="row", panel=name) for k, v in maps.items()]
+    curves = {
+        label: Series(kind="line", x=e.at, y=e.value, low=e.interval[0], high=e.interval[1], label="95% interval")
+        for label, e in output.statistics.items()
+        if e.at is not None
+    }
+    if output.quantiles is not None and "cdf" not in curves:
+        curves["cdf"] = Series(kind="line", x=output.quantiles[1], y=output.quantiles[0], label="approximate")
+    mean = Series(kind="vline", x=[output.mean], label="mean")
+    y_labels = {"cdf": "probability of being below", "density": "probability density"}
+    return [
+        Chart(title=f"Distribution of {name}", series=[curve, mean], x_label=axis, y_label=y_labels[label])
+        for label, curve in curves.items()
+    ]
+
+
+def _convergence(result: "EstimatorResult", name: str) -> list[Chart]:
+    outputs, x = [group.outputs[name] for group in result.groups], np.arange(len(result.groups))
+    means = [Series(kind="line", x=x, y=[abs(output.mean) for output in outputs])]
+    variances = [Series(kind="line", x=x, y=[output.variance for output in outputs], label="raw")]
+    if any(output.control_variate for output in outputs):
+        left = [output.corrected_variance for output in outputs]
+        variances.append(Series(kind="line", x=x, y=left, label="with control variate"))
+    unit, panel = result.unit(name), f"Convergence of {name}"
+    return [
+        Chart(title=title, series=series, x_label="level", y_label=y_label, log_y=True, panel=panel)
+        for title, series, y_label in [
+            ("Mean of each level's term", means, labelled("|mean|", unit)),
+            ("Variance of each level's term", variances, labelled("variance", unit and f"({unit})²")),
+        ]
+    ]
+
+
+def _allocation(result: "EstimatorResult") -> list[Chart]:
+    labels = [
+        " | ".join(group.fidelities[-2:] if result.method != "mlmc" else group.fidelities[-1:])
+        for group in result.groups
+    ]
+    labels = [f"{k}: {label}" for k, label in enumerate(labels)]
+    amounts = {"samples": [group.samples for group in result.groups]}
+    if np.isfinite([group.cost for group in result.groups]).all():
+        amounts["cost"] = [group.samples * group.cost for group in result.groups]  # type: ignore[misc]
+    return [
+        Chart(title=kind.capitalize(), series=[Series(kind="bars", x=labels, y=y)], y_label=kind, panel="Allocation")
+        for kind, y in amounts.items()
+    ]

@@ -1,0 +1,170 @@
+"""Running the model on a design or on given points, and describing what comes out."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neptune_uq.core.arrays import Array, BoolArray
+from neptune_uq.core.display import Chart, Series, Table, interval_text, labelled, positions_along
+from neptune_uq.core.ensemble import Ensemble, as_ensemble
+from neptune_uq.core.errors import StudyError
+from neptune_uq.core.method import Count, Names, chosen_names, method
+from neptune_uq.core.results import Result
+from neptune_uq.core.samples import Samples
+from neptune_uq.core.streams import Stream
+from neptune_uq.core.surrogate import Surrogate
+from neptune_uq.designs import DesignName, design_named
+from neptune_uq.numerics.intervals import Scatter, half_width
+from neptune_uq.numerics.moments import moments_of
+
+DRAWN_ROWS = 20_000
+SCATTER_POINTS = 600
+SCATTER_INPUTS = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Described:
+    """One output over the successful runs. Given points are no random draws, so their mean has no `interval`."""
+
+    mean: Any
+    std: Any
+    interval: tuple[Any, Any] | None
+    min: Any
+    max: Any
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class SampleResult(Result):
+    outputs: Mapping[str, Described]
+    gather: Callable[[int | None], Samples] = field(repr=False)
+
+    @cached_property
+    def samples(self) -> Samples:
+        """Every run, failed ones included."""
+        return self.gather(None)
+
+    def headline(self) -> list[str]:
+        sentences = []
+        for name, output in self.outputs.items():
+            unit = self.unit(name)
+            if np.ndim(output.mean):
+                span = f"{output.mean.min():.4g} to {output.mean.max():.4g} {unit}".rstrip()
+                sentences.append(f"{name} has a mean from {span} along the field.")
+            else:
+                known = output.interval and interval_text(output.mean, output.interval, unit)
+                mean = known or f"{output.mean:.5g} {unit}".rstrip()
+                sentences.append(f"{name} has mean {mean} and standard deviation {output.std:.4g}.")
+        return sentences
+
+    def tables(self) -> list[Table]:
+        rows = [
+            [labelled(name, self.unit(name)), o.mean, o.interval, o.std if math.isfinite(o.std) else None, o.min, o.max]
+            for name, o in self.outputs.items()
+            if not np.ndim(o.mean)
+        ]
+        return [Table("Outputs", ["output", "mean", "95% interval", "std", "min", "max"], rows)] if rows else []
+
+    def charts(self) -> list[Chart]:
+        head = self.gather(DRAWN_ROWS)
+        head, charts = head.take(head.ok), []
+        for name in self.outputs if len(head) > 1 else ():
+            y, axis = head[name], labelled(name, self.unit(name))
+            if y.ndim == 1 and np.ptp(y) > 1e-12 * np.abs(y).max():
+                heights, edges = np.histogram(y, min(max(math.isqrt(len(y)), 5), 60))
+                bars = Series(kind="histogram", x=edges, y=heights)
+                charts.append(Chart(title=f"Distribution of {name}", series=[bars], x_label=axis, y_label="runs"))
+                charts += _scatter_charts(head.take(slice(SCATTER_POINTS)), name, axis)
+            elif y.ndim == 2:
+                x, x_label = positions_along(self.declared_outputs.get(name), y.shape[1])
+                low, middle, high = np.quantile(y, [0.05, 0.5, 0.95], axis=0)
+                band = Series(kind="line", x=x, y=middle, low=low, high=high, label="median, and 90% of runs")
+                charts.append(Chart(title=f"Profile of {name}", series=[band], x_label=x_label, y_label=axis))
+        return charts
+
+
+def _scatter_charts(samples: Samples, name: str, axis: str) -> list[Chart]:
+    """Draw an output against the inputs along which it changes most."""
+    y, inputs = samples[name], samples.inputs
+    slices = min(max(len(y) // 10, 2), 6)
+    change = [np.var([part.mean() for part in np.array_split(y[np.argsort(x)], slices)]) for x in samples.x.T]
+    return [
+        Chart(
+            title=inputs.columns[column],
+            series=[Series(kind="points", x=samples.x[:, column], y=y)],
+            x_label=inputs.label(column),
+            y_label=axis,
+            panel=f"{name} against its strongest inputs",
+        )
+        for column in np.argsort(change)[::-1][:SCATTER_INPUTS]
+    ]
+
+
+@method
+def sample(
+    source: Ensemble | Surrogate,
+    /,
+    *,
+    samples: Count | None = None,
+    design: DesignName = "random",
+    points: str | Path | np.ndarray | None = None,
+    outputs: Names = None,
+    seed: int | None = None,
+) -> SampleResult:
+    """Run the last fidelity on a design or at given points, and report each output's mean and standard deviation.
+
+    The interval is that of independent draws, which is on the safe side for any other design.
+
+    Args:
+        samples: How many runs to make.
+        design: How their inputs are drawn.
+        points: In place of `samples`, a table with a column for each uncertain input.
+        outputs: The outputs to describe. By default, all. Every output is stored.
+        seed: The seed for sampling a surrogate.
+    """
+    if (samples is None) == (points is None):
+        raise StudyError('give samples, a number of runs, or points, such as "points.csv", and not both.')
+    ensemble = as_ensemble(source, seed)
+    inputs, declared = ensemble.inputs, ensemble.model.outputs
+    if samples is not None:
+        stream = Stream(ensemble.fidelities[-1:], design_named(design, samples))
+        rows = ensemble.run({stream: samples})[stream]
+        values, ok = rows.members[0], rows.ok
+
+        def gather(count: int | None) -> Samples:
+            return Samples(inputs, rows[:count].x, rows[:count].members[0], declared)
+    else:
+        if isinstance(points, str | Path):
+            from neptune_uq.core.table_samples import points_in, read_table
+
+            points = points_in(read_table(points, list(inputs.uncertain)), inputs)
+        found = ensemble.evaluate(points)
+        values, ok = found.outputs, found.ok
+
+        def gather(count: int | None) -> Samples:
+            return found.take(slice(count))
+
+    described = {name: _described(values[name], ok, samples is not None) for name in chosen_names(outputs, values)}
+    failed = len(ok) - int(np.count_nonzero(ok))
+    notes = (f"{failed} of {len(ok)} runs failed, and are left out. Intervals are widened for them.",) * bool(failed)
+    return SampleResult(
+        method="sample", outputs=described, gather=gather, notes=notes, declared_outputs=declared, **ensemble.usage()
+    )
+
+
+def _described(values: Array, ok: BoolArray, drawn: bool) -> Described:
+    def shaped(entries: Array) -> Any:
+        return entries.reshape(values.shape[1:]) if values.ndim > 1 else float(entries[0])
+
+    moments, interval = moments_of(values, None if ok.all() else ok), None
+    if drawn and moments.count > 1:
+        reach = half_width([Scatter.of_mean(moments)]) + (1 - moments.count / len(ok)) * (moments.high - moments.low)
+        interval = shaped(moments.mean - reach), shaped(moments.mean + reach)
+    std = shaped(np.sqrt(moments.variance))
+    return Described(
+        mean=shaped(moments.mean), std=std, interval=interval, min=shaped(moments.low), max=shaped(moments.high)
+    )

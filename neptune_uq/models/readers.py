@@ -1,0 +1,173 @@
+"""Reading one output from the folder in which a code ran."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from neptune_uq.core.arrays import Array
+from neptune_uq.core.errors import StudyError, listing
+from neptune_uq.core.method import Count
+from neptune_uq.models.input_formats import entry_at
+from neptune_uq.tables import number_in, read_table
+
+STDOUT = "stdout.txt"
+STDERR = "stderr.txt"
+
+REDUCTIONS: dict[str, Callable[[Array], Any]] = {
+    "max": np.max,
+    "min": np.min,
+    "mean": np.mean,
+    "sum": np.sum,
+    "first": lambda values: values[0],
+    "last": lambda values: values[-1],
+    "none": np.asarray,
+}
+
+
+class Unreadable(Exception):
+    """An output is not where it should be, or is no number."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reader:
+    """Where an external code leaves an output.
+
+    Args:
+        file: The file, in the sample's folder.
+        column: In a text table, a column's name, or its position counting from 1.
+        key: In JSON, a dotted path such as "result.peak".
+        dataset: In HDF5 or NetCDF-4, a variable's path.
+        pattern: A regular expression whose first group is the number. It searches `file`, or else what the code
+            printed. The last match counts, unless `reduce` is given.
+        function: "file.py:name" of a function that takes the folder's path and returns a number or an array.
+        index: Take this entry of the first axis, or of several: -1 is the last time step.
+        along: The column, key or dataset of a field's positions. It is interpolated from those to `coordinates`.
+        reduce: Make one number of many. "integral" and "argmax" need `along`.
+    """
+
+    file: str | None = None
+    column: str | Count | None = None
+    key: str | None = None
+    dataset: str | None = None
+    pattern: str | None = None
+    function: str | Callable[[Path], Any] | None = None
+    index: int | Sequence[int] | None = None
+    along: str | Count | None = None
+    reduce: Literal["max", "min", "mean", "sum", "first", "last", "integral", "argmax", "none"] | None = None
+
+    def __post_init__(self) -> None:
+        given = [key for key in ("column", "key", "dataset", "pattern", "function") if getattr(self, key) is not None]
+        if len(given) > 1:
+            raise StudyError(f"{listing(given)} are both given, and an output is read in one way.")
+        if self.file is None and given not in (["pattern"], ["function"]):
+            raise StudyError('say where to read it, as in { file = "out.csv", column = "q", reduce = "max" }.')
+        if self.file is not None and (Path(self.file).is_absolute() or ".." in Path(self.file).parts):
+            raise StudyError(f'file = "{self.file}" is outside the sample\'s folder, where samples would share it.')
+        if self.along is not None and given in (["pattern"], ["function"]):
+            raise StudyError(f"along cannot go with {given[0]}.")
+        if self.along is None and self.reduce in ("integral", "argmax"):
+            raise StudyError(f'reduce = "{self.reduce}" needs along, which names the positions.')
+        try:
+            re.compile(self.pattern or "")
+        except (re.error, RecursionError, OverflowError) as error:
+            raise StudyError(f"pattern = '{self.pattern}': {error}.") from None
+
+    def read(self, folder: Path, grid: Sequence[float] | None) -> Any:
+        """Return the output, on `grid` if it is a field with positions."""
+        try:
+            values, positions = self._raw(folder)
+            if self.index is not None:
+                values = values[tuple(np.atleast_1d(self.index))]
+        except (OSError, ValueError, IndexError, TypeError, RecursionError) as error:
+            raise Unreadable(str(getattr(error, "strerror", None) or error).replace(f"{folder}/", "")) from None
+        if not values.size:
+            raise Unreadable("it is empty")
+        if positions is not None:
+            values, positions = _in_order(np.squeeze(values), np.squeeze(positions))
+            if self.reduce in ("integral", "argmax"):
+                peak = positions[values.argmax()] if np.isfinite(values).all() else np.nan
+                return peak if self.reduce == "argmax" else np.trapezoid(values, positions)
+            if self.reduce in (None, "none") and grid is not None:
+                return _interpolated(np.array(grid), positions, values)
+        reduced = REDUCTIONS[self.reduce or ("last" if self.pattern else "none")](np.atleast_1d(values))
+        return reduced.item() if np.size(reduced) == 1 else reduced
+
+    def _raw(self, folder: Path) -> tuple[Array, Array | None]:
+        if callable(self.function):
+            return np.asarray(self.function(folder), float), None
+        path = folder / (self.file or STDOUT)
+        if self.pattern is not None:
+            matches = list(re.finditer(self.pattern, path.read_text("utf-8", "replace"), re.MULTILINE))
+            if not matches:
+                raise ValueError(f"nothing matches '{self.pattern}'")
+            return np.array([_number(match[min(match.re.groups, 1)] or "") for match in matches]), None
+        wanted = self.column or self.key or self.dataset
+        names: list[Any] = [wanted] if self.along is None else [wanted, self.along]
+        if self.dataset is not None:
+            found = _datasets(path, names)
+        elif self.key is not None or path.suffix.lower() == ".json":
+            document = json.loads(path.read_bytes())
+            found = [np.asarray(entry_at(document, name) if name else document, float) for name in names]
+        else:
+            found = _columns(path, names)
+        return found[0], found[1] if self.along is not None else None
+
+
+def _number(text: str) -> float:
+    if (number := number_in(text)) is None:
+        raise ValueError(f'"{text:.40}" is not a number')
+    return number
+
+
+def _columns(path: Path, names: list[Any]) -> list[Array]:
+    headers = [name for name in names if isinstance(name, str)]
+    table = read_table(path, headers, header=bool(headers))
+    if names[0] is None and table.width > 1:
+        raise ValueError(f"it has {table.width} columns, so give column")
+    return [table.numbers(name if isinstance(name, str) else (name or 1) - 1) for name in names]
+
+
+def _datasets(path: Path, names: list[Any]) -> list[Array]:
+    import h5py
+
+    if not h5py.is_hdf5(path):
+        path.stat()
+        raise ValueError("it is not HDF5 or NetCDF-4. Read any other format with function")
+    with h5py.File(path, "r", locking=False) as file:
+        for name in names:
+            if not isinstance(file.get(name), h5py.Dataset):
+                raise ValueError(f'it has no dataset "{name}". It holds {listing(list(file)[:30])}')
+        return [_unpacked(np.asarray(file[name][()]), file[name].attrs) for name in names]
+
+
+def _unpacked(stored: Array, attributes: Any) -> Array:
+    """Apply NetCDF's conventions for packed and unwritten values."""
+    # NetCDF fills what was never written with this, unless the file names a value of its own.
+    unwritten = np.isin(stored, attributes.get("_FillValue", 9.969209968386869e36))
+    scale, offset = (np.ravel(attributes.get(*entry))[0] for entry in [("scale_factor", 1), ("add_offset", 0)])
+    return np.where(unwritten, np.nan, stored.astype(float) * scale + offset)
+
+
+def _in_order(values: Array, positions: Array) -> tuple[Array, Array]:
+    if values.ndim != 1 or values.shape != positions.shape:
+        raise Unreadable(f"it has shape {values.shape}, and its positions {positions.shape}; both must be one list")
+    if not np.isfinite(positions).all():
+        raise Unreadable("some of its positions are not numbers")
+    order = np.argsort(positions, kind="stable")
+    return values[order], positions[order]
+
+
+def _interpolated(grid: Array, positions: Array, values: Array) -> Array:
+    """Interpolate linearly, and extrapolate by up to one spacing: cell centres stop short of a domain's ends."""
+    ends, inner = positions[[0, -1]], positions[[1, -2]]
+    reach = 2 * ends - inner
+    if grid.min() < reach[0] or grid.max() > reach[1]:
+        covered = f"{ends[0]:.6g} to {ends[1]:.6g}"
+        raise Unreadable(f"it covers {covered}, short of the coordinates, {grid.min():.6g} to {grid.max():.6g}")
+    beyond = 2 * values[[0, -1]] - values[[1, -2]]
+    return np.interp(grid, np.r_[reach[0], positions, reach[1]], np.r_[beyond[0], values, beyond[1]])

@@ -1,0 +1,200 @@
+"""What every sensitivity result shares: measures by input name, a ranking, and how they are shown."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, TypeAlias, TypeVar
+
+import numpy as np
+
+from neptune_uq.core.arrays import Array
+from neptune_uq.core.display import Chart, Series, Table, positions_along
+from neptune_uq.core.errors import listing
+from neptune_uq.core.results import Result
+from neptune_uq.numerics.jackknife import Estimate
+from neptune_uq.surrogates.validation import POOR_ERROR
+
+ByInput: TypeAlias = Mapping[str, Any]
+"""For each input or group, a number; or, for a field, an array of its shape."""
+
+Intervals: TypeAlias = Mapping[str, tuple[Any, Any]]
+
+MOST_IN_HEADLINE = 3
+MOST_BARS = 25
+MOST_LINES = 6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ranked:
+    """One output's measures. `ranking` runs from the most important input, and is empty for a constant.
+
+    For a field, `pooled` holds the same measures for the field as a whole. `surrogate_error` is the held-out error of
+    the surrogate that was analysed, if one was, and `reliable` is false where that is too large to rank by.
+    """
+
+    ranked_by: ClassVar[str]
+    ranking: tuple[str, ...]
+    pooled: Any = None
+    surrogate_error: float | None = None
+    reliable: bool = True
+
+    @property
+    def whole(self) -> Any:
+        """The measures with one number an input."""
+        return self.pooled or self
+
+
+R = TypeVar("R", bound=Ranked)
+
+
+def ranked(
+    kind: type[R],
+    labels: Sequence[str],
+    shape: tuple[int, ...],
+    measures: Mapping[str, Estimate | Array],
+    surrogate_error: float | None = None,
+) -> R:
+    """Return an output's measures by name, from arrays whose last axis is pooled (numerics/shares.py).
+
+    A measure is (entries + 1,) for the output, (factors, entries + 1) for each factor, or, under the name
+    "second_order", (pairs, entries + 1). An Estimate also fills the field that ends in `_interval`, if there is one.
+    """
+    known = {field.name for field in fields(kind)}
+    scores = np.abs(_values(measures[kind.ranked_by])[:, -1])
+    order = np.argsort(-np.nan_to_num(scores), kind="stable").tolist() if np.isfinite(scores).any() else []
+    common = {
+        "ranking": tuple(labels[factor] for factor in order),
+        "surrogate_error": surrogate_error,
+        "reliable": surrogate_error is None or surrogate_error <= POOR_ERROR,
+    }
+
+    def named(name: str, entries: list[Any]) -> Any:
+        if name != "second_order":
+            return dict(zip(labels, entries))
+        pairs: dict[str, dict[str, Any]] = {label: {} for label in labels}
+        for i, j, entry in zip(*np.triu_indices(len(labels), 1), entries):
+            pairs[labels[i]][labels[j]] = pairs[labels[j]][labels[i]] = entry
+        return pairs
+
+    def built(shape: tuple[int, ...], **extra: Any) -> R:
+        def cut(values: Array) -> Any:
+            if not shape:
+                return values[..., -1].tolist()
+            entries = values[..., :-1].reshape(*values.shape[:-1], *shape)
+            return entries if values.ndim == 1 else list(entries)
+
+        for name, measure in measures.items():
+            each = _values(measure).ndim == 2
+            extra[name] = named(name, cut(_values(measure))) if each else cut(_values(measure))
+            if isinstance(measure, Estimate) and f"{name}_interval" in known:
+                ends = cut(measure.low), cut(measure.high)
+                extra[f"{name}_interval"] = named(name, list(zip(*ends))) if each else ends
+        return kind(**common, **extra)  # type: ignore[arg-type]
+
+    return built(shape, pooled=built(())) if shape else built(())
+
+
+def _values(measure: Estimate | Array) -> Array:
+    return measure.value if isinstance(measure, Estimate) else measure
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Ranking(Result):
+    """A result whose `outputs` are Ranked. `logged` names the outputs whose logarithm was analysed.
+
+    A subclass gives a `title`, the `headings` of the measures in its table, and those of them that are `drawn`.
+    """
+
+    title: ClassVar[str]
+    headings: ClassVar[Mapping[str, str]]
+    drawn: ClassVar[Sequence[str]]
+    logged: tuple[str, ...] = ()
+    members: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
+
+    def subject(self, name: str) -> str:
+        """Return what was analysed, as sentences and titles name it."""
+        return f"log({name})" if name in self.logged else name
+
+    def headline(self) -> list[str]:
+        return [self._sentence(name, output) for name, output in self.outputs.items()]
+
+    def tables(self) -> list[Table]:
+        return [self._table(name, output) for name, output in self.outputs.items() if output.ranking]
+
+    def charts(self) -> list[Chart]:
+        outputs = {name: output for name, output in self.outputs.items() if output.ranking}
+        bars = [self._bars(name, output.whole) for name, output in outputs.items()]
+        return bars + [chart for name, output in outputs.items() for chart in self._along_field(name, output)]
+
+    def _sentence(self, name: str, output: Ranked) -> str:
+        subject, error = self.subject(name), output.surrogate_error
+        if not output.reliable:
+            found = f"is {error:.0%} of the standard deviation" if error and math.isfinite(error) else "is unknown"
+            return f"The surrogate of {subject} is too poor to rank by: its held-out error {found}. Add runs."
+        if not output.ranking:
+            return f"{subject} is constant, so its sensitivities are undefined."
+        values = getattr(output.whole, output.ranked_by)
+        intervals = getattr(output.whole, f"{output.ranked_by}_interval", None)
+        first, *others = output.ranking[:MOST_IN_HEADLINE]
+        interval = ", 95% interval {:.3g} to {:.3g}".format(*intervals[first]) if intervals else ""
+        rest = f", then {listing(f'{label} ({values[label]:.3g})' for label in others)}" if others else ""
+        leader = f"{first} ({self.headings[output.ranked_by]} {values[first]:.3g}{interval})"
+        return f"{subject}{', as a whole,' if output.pooled else ''} depends most on {leader}{rest}."
+
+    def _table(self, name: str, output: Ranked) -> Table:
+        columns: list[tuple[str, Mapping[str, Any]]] = []
+        for measure, heading in self.headings.items():
+            for title, values in [(heading, measure), ("95% interval", f"{measure}_interval")]:
+                if (found := getattr(output.whole, values, None)) and np.isfinite(list(found.values())).any():
+                    columns.append((title, found))
+        rows = [[label, *(self._cell(values[label]) for _, values in columns)] for label in output.ranking]
+        title = f"{self.title} of {self.subject(name)}{', over the whole field' if output.pooled else ''}"
+        return Table(title, ["input", *(heading for heading, _ in columns)], rows)
+
+    def _cell(self, value: Any) -> Any:
+        return value if np.isfinite(value).all() else None
+
+    def _bars(self, name: str, output: Ranked) -> Chart:
+        labels, series = list(output.ranking[:MOST_BARS]), []
+        for measure in self.drawn:
+            values, intervals = getattr(output, measure), getattr(output, f"{measure}_interval", None)
+            low, high = np.array([intervals[label] for label in labels]).T if intervals else (None, None)
+            y = np.array([values[label] for label in labels])
+            series.append(Series(kind="bars", x=labels, y=y, low=low, high=high, label=self.headings[measure]))
+        return Chart(title=f"{self.title} of {self.subject(name)}", series=series, y_label=self._axis(name))
+
+    def _axis(self, name: str) -> str:
+        """Return the label of the axis on which an output's drawn measures lie."""
+        return "share of the variance"
+
+    def _along_field(self, name: str, output: Ranked) -> list[Chart]:
+        values, intervals = getattr(output, output.ranked_by), getattr(output, f"{output.ranked_by}_interval", None)
+        labels, shape = output.ranking[:MOST_LINES], np.shape(values[output.ranking[0]])
+        title = f"{self.subject(name)}: {self.headings[output.ranked_by]} along the field"
+        if len(shape) == 2:
+            x, y = np.arange(shape[1]), np.arange(shape[0])
+            maps = {label: Series(kind="map", x=x, y=y, z=values[label], label=self._axis(name)) for label in labels}
+            return [Chart(title=k, series=[v], x_label="column", y_label="row", panel=title) for k, v in maps.items()]
+        if len(shape) != 1:
+            return []
+        (x, x_label), series = positions_along(self.declared_outputs.get(name), shape[0]), []
+        for label in labels:
+            low, high = intervals[label] if intervals else (None, None)
+            series.append(Series(kind="line", x=x, y=values[label], low=low, high=high, label=label))
+        return [Chart(title=title, series=series, x_label=x_label, y_label=self._axis(name))]
+
+
+def constant_notes(outputs: Mapping[str, Ranked]) -> tuple[str, ...]:
+    """Return a sentence for each output that is constant, or is a field with constant entries."""
+    notes = []
+    for name, output in outputs.items():
+        constant = np.isnan(list(getattr(output, output.ranked_by).values())).all(axis=0)
+        if constant.all():
+            notes.append(f"{name} is constant, to round-off, so its sensitivities are undefined.")
+        elif constant.any():
+            first = ", ".join(map(str, np.argwhere(constant)[0]))
+            notes.append(
+                f"{name} is constant, to round-off, at {constant.sum()} of its {constant.size} entries, from "
+                f"{name}[{first}]. Its sensitivities are undefined there."
+            )
+    return tuple(notes)

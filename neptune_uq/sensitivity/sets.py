@@ -1,0 +1,109 @@
+"""Designs whose runs come in sets that are made from one base point each, and the running of them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from neptune_uq.core.arrays import Array
+from neptune_uq.core.errors import StudyError
+from neptune_uq.core.streams import Design, Stream
+from neptune_uq.numerics.jackknife import block_ranges
+from neptune_uq.surrogates.stand_in import StandIn
+
+# Powers of two, so that each block of a Sobol' sequence is itself evenly spread.
+BLOCKS = 32
+SEQUENCE_BLOCKS = 16
+FEWEST_SETS = 4
+MOST_NAMED = 5
+# The most numbers that a default design asks a surrogate to predict.
+PREDICTION_WORK = 10**8
+
+
+@dataclass(frozen=True)
+class Sets:
+    """A design of `width` runs a set. `derive` turns (sets, base_dimension) points into (sets, width, columns)."""
+
+    name: str
+    base: Design
+    base_dimension: int
+    width: int
+    derive: Callable[[Array], Array] = field(compare=False)
+
+    @property
+    def key(self) -> str:
+        return f"{self.name}-{self.base.key}"
+
+    def points(self, entropy: int, start: int, stop: int, dimension: int) -> Array:
+        first, last = start // self.width, -(-stop // self.width)
+        sets = self.derive(self.base.points(entropy, first, last, self.base_dimension))
+        return sets.reshape(-1, dimension)[start - first * self.width : stop - first * self.width]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive sets. Each of `y` is (sets, width, entries), NaN for a failed run; `unit` gives their points."""
+
+    y: dict[str, Array]
+    shapes: dict[str, tuple[int, ...]]
+    unit: Callable[[], Array]
+
+
+class SetRuns:
+    """The first `count` sets of a design, in blocks. A surrogate's are predicted a block at a time, and not kept."""
+
+    def __init__(self, stand_in: StandIn, design: Sets, count: int, forecast: int = 0) -> None:
+        if count < FEWEST_SETS:
+            raise StudyError(f"{count} samples are too few for an interval; it takes at least {FEWEST_SETS}.")
+        self._stand_in, self._design, self._count = stand_in, design, count
+        ensemble = stand_in.ensemble
+        self._rows = None
+        if not stand_in.surrogate:
+            stream = Stream((ensemble.fidelities[-1],), design)
+            self._rows = ensemble.run({stream: count * design.width}, {stream: forecast * design.width})[stream]
+
+    def __iter__(self) -> Iterator[Block]:
+        blocks = BLOCKS if self._design.base.key.startswith(("random", "lhs")) else SEQUENCE_BLOCKS
+        return (self._block(start, stop) for start, stop in block_ranges(self._count, blocks))
+
+    def _block(self, start: int, stop: int) -> Block:
+        design, ensemble, inputs = self._design, self._stand_in.ensemble, self._stand_in.inputs
+        first, last = start * design.width, stop * design.width
+        if self._rows is None:
+            unit = design.points(int(ensemble.rng(design.key).integers(2**63)), first, last, inputs.dimension)
+            outputs = ensemble.evaluate(inputs.from_unit(unit)).outputs
+        else:
+            outputs = self._rows[first:last].members[0]
+        chosen = self._stand_in.chosen(outputs)
+
+        def unit_points() -> Array:
+            found = unit if self._rows is None else inputs.to_unit(self._rows[first:last].x)
+            return found.reshape(stop - start, design.width, -1)
+
+        return Block(
+            {name: values.reshape(stop - start, design.width, -1) for name, values in chosen.items()},
+            {name: values.shape[1:] for name, values in chosen.items()},
+            unit_points,
+        )
+
+    def notes(self) -> tuple[str, ...]:
+        """Return the sentence that names failed runs, if there are any."""
+        if self._rows is None or self._rows.ok.all():
+            return ()
+        failed, columns = np.flatnonzero(~self._rows.ok).tolist(), self._stand_in.inputs.columns
+        where = [f"{name} = {value:.6g}" for name, value in zip(columns, self._rows[failed[0] : failed[0] + 1].x[0])]
+        named = ", ".join(map(str, failed[:MOST_NAMED])) + ", ..." * (len(failed) > MOST_NAMED)
+        return (
+            f"Left out {len(failed)} of {len(self._rows)} runs, which failed: run{'s' * (len(failed) > 1)} {named}, "
+            f"counting from 0. Run {failed[0]} had {', '.join(where[:MOST_NAMED])}{', ...' * (len(where) > MOST_NAMED)}."
+            " The results describe the runs that succeeded.",
+        )
+
+
+def default_count(stand_in: StandIn, width: int, on_model: int, on_surrogate: int) -> int:
+    """Return how many sets to run when the user does not say: more on a surrogate, unless its fields are large."""
+    if stand_in.surrogate is None:
+        return on_model
+    outputs = stand_in.chosen(stand_in.surrogate.predict(stand_in.surrogate.inputs.median()))
+    affordable = PREDICTION_WORK // (width * (stand_in.inputs.dimension + sum(y.size for y in outputs.values())))
+    return min(on_surrogate, 1 << max(affordable, 256).bit_length() - 1)

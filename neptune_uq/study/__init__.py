@@ -1,0 +1,1 @@
+"""Study files: from TOML to objects, through the steps, to results.json."""

@@ -1,0 +1,67 @@
+"""What an archive keeps of the study that last ran in it: the source of `report`, `status` and `replay`."""
+
+import datetime
+import os
+import platform
+import shlex
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from neptune_uq import __version__
+from neptune_uq.archive.reader import Archive
+from neptune_uq.archive.recorder import Recorder
+from neptune_uq.core.errors import ArchiveError
+from neptune_uq.study.file import StudyFile
+
+if TYPE_CHECKING:
+    from neptune_uq.study.plan import Study
+
+LIBRARIES = ("numpy", "scipy", "numba", "sklearn", "emcee", "mpi4py", "petsc4py")
+
+
+def keep_start(recorder: Recorder, study: "Study", workers: str) -> float:
+    """Note the study and its provenance, and return the time that identifies this run."""
+    file, model, started = study.file, study.setting.model, time.time()
+    solver = model.solver if model else None
+    provenance = {
+        "Study": str(file.path.absolute()),
+        "Command": shlex.join([Path(sys.orig_argv[0]).name, *sys.orig_argv[1:]]),
+        "Started": datetime.datetime.fromtimestamp(started).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z"),
+        "Seed": str(study.seed),
+        "Model": solver.describe() if solver and hasattr(solver, "describe") else "",
+        "Run on": workers,
+        "Host": f"{platform.node()} ({platform.system()} {platform.machine()})",
+        "SLURM job": os.environ.get("SLURM_JOB_ID", ""),
+    }
+    start = {
+        "title": study.title,
+        "text": file.text,
+        "overrides": file.overrides,
+        # The first still leads to the study after both have been copied to another machine.
+        "paths": [os.path.relpath(file.path.resolve(), recorder.folder.resolve()), file.path.absolute()],
+        "steps": {step.name: step.description for step in study.steps},
+        "inputs": study.setting.inputs.spec(),
+        "started": started,
+        "provenance": {label: text for label, text in provenance.items() if text},
+    }
+    recorder.note("study", "outcome", None)
+    recorder.note("study", "start", start)
+    return started
+
+
+def keep_outcome(recorder: Recorder, state: Literal["finished", "interrupted", "stopped"], reason: str) -> None:
+    loaded = [f"{name} {getattr(sys.modules[name], '__version__', '')}" for name in LIBRARIES if name in sys.modules]
+    software = ", ".join([f"neptune_uq {__version__}", f"Python {platform.python_version()}", *loaded])
+    seconds = time.time() - recorder.notes["study"]["start"]["started"]
+    recorder.note("study", "outcome", {"state": state, "reason": reason, "seconds": seconds, "software": software})
+
+
+def stored_study(archive: Archive) -> StudyFile:
+    """Return the study as it was run, placed where its file is now."""
+    start = archive.notes("study").get("start")
+    if start is None:
+        raise ArchiveError(f"{archive.folder} was made from Python. Name a study file for its model with --study.")
+    places = [Path(os.path.normpath(archive.folder.resolve() / path)) for path in start["paths"]]
+    return StudyFile(next((path for path in places if path.exists()), places[0]), start["text"], start["overrides"])

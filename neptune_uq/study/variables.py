@@ -1,0 +1,112 @@
+"""A study's [model], [inputs] and [outputs] tables, as objects."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from neptune_uq.core.errors import StudyError, listing, located, unknown
+from neptune_uq.core.inputs import CORRELATION, Inputs
+from neptune_uq.core.method import checked_arguments, keyword_parameters
+from neptune_uq.core.model import Model
+from neptune_uq.core.outputs import Output, output_from
+from neptune_uq.models.command import Command
+from neptune_uq.models.loading import Named, NamedModel
+from neptune_uq.models.umbridge_client import UMBridge
+
+KINDS = ("use", "command", "url")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelKeys:
+    """The keys of [model]. It has one of `use`, `command` and `url`.
+
+    Args:
+        use: A Python function, class or object: "file.py:name" beside the study, or "package.module:name".
+        command: An external code and its arguments.
+        url: The address of a UM-Bridge server.
+        name: Which of that server's models, if it has several.
+        options: Constant keyword arguments: for a class, those of its constructor.
+        fidelities: Tables of settings, cheapest first. `cost` and `ranks` are reserved; the rest go to the model.
+        axes: For each setting, its values from coarse to fine. `mimc` takes the whole grid, and the rest its diagonal.
+        vectorized: Each input is an array of samples, and so is each output.
+        timeout: The longest that a sample may take: seconds, or "90s", "2h" or "01:30:00".
+        retries: How many more times a failed sample is tried, on the same inputs.
+        max_failed: The share of a group's samples that may fail, tested from the fifth failure.
+        isolate: Run a one-rank model in a child process, so that a crash or a hang costs one sample.
+    """
+
+    use: str | None = None
+    command: list[str | int | float] | None = None
+    url: str | None = None
+    name: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    fidelities: list[dict[str, Any]] | None = None
+    axes: dict[str, list[Any]] | None = None
+    vectorized: bool | None = None
+    timeout: float | str | None = None
+    retries: int = 1
+    max_failed: float = 0.05
+    isolate: bool = True
+
+
+def study_model(
+    table: Mapping[str, Any] | None, inputs: Mapping[str, Any], outputs: Mapping[str, Any], folder: Path
+) -> tuple[Model | None, dict[str, Output]]:
+    """Return the model, if there is one, and the outputs that the study declares."""
+    external = table is not None and "command" in table
+    declared = {}
+    for name, entry in () if external else outputs.items():
+        with located(f"outputs.{name}"):
+            declared[name] = output_from(entry)
+    if table is None:
+        return None, declared
+    with located("model"):
+        if len(kinds := [kind for kind in KINDS if kind in table]) != 1:
+            found = f"{listing(kinds)} are both given. " if kinds else ""
+            raise StudyError(f'{found}Give one of use = "file.py:solve", command = ["./code"] and url = "http://...".')
+        own, extra = keyword_parameters(ModelKeys), keyword_parameters(Command.__init__) if external else {}
+        for key in table:
+            if key not in own and key not in extra:
+                raise unknown("key", key, [*own, *extra])
+        if isinstance(table.get("command"), str):
+            raise StudyError('command is run without a shell, so list its words, as in ["./edge_code", "input.nml"].')
+        keys = ModelKeys(**checked_arguments(ModelKeys, {key: table[key] for key in table if key in own}))
+        settings = {key: value for key, value in vars(keys).items() if key not in (*KINDS, "name")}
+        if keys.use is not None:
+            model: Model = NamedModel(Named(keys.use, folder), **settings)
+            # An entry changes only the keys that it gives.
+            for name, output in declared.items():
+                given = {key: getattr(output, key) for key in outputs[name]}
+                model.outputs[name] = replace(model.outputs.get(name, output), **given)
+            return model, declared
+        if keys.vectorized:
+            raise StudyError("vectorized is for Python models. An external model takes one sample at a time.")
+        if keys.url is not None:
+            names = [name for name in inputs if name != CORRELATION]
+            return Model(UMBridge(keys.url, names, declared, keys.name), **settings), declared
+        more = checked_arguments(Command.__init__, {key: table[key] for key in table if key in extra})
+        model = Model(Command(list(map(str, keys.command or ())), outputs, folder, **more), **settings)
+        return model, model.outputs
+
+
+def names_a_column(entry: Any) -> bool:
+    """Whether an entry of [inputs] gives no distribution, and so takes that of a table's column."""
+    return isinstance(entry, Mapping) and set(entry) <= {"unit"}
+
+
+def study_inputs(table: Mapping[str, Any], model: Model | None, folder: Path) -> Inputs:
+    """Return the model's own inputs, if it has any, under the study's."""
+    if model is None:
+        return Inputs.from_spec({name: entry for name, entry in table.items() if not names_a_column(entry)}, folder)
+    if model.inputs is None and not table:
+        raise StudyError('inputs: there are none. Add one, as in a = { distribution = "uniform", low = 0, high = 1 }.')
+    return Inputs.from_spec(table, folder) if model.inputs is None else overridden(model.inputs, table, folder)
+
+
+def overridden(inputs: Inputs, table: Mapping[str, Any], folder: Path) -> Inputs:
+    """Return inputs with some entries replaced. A new name would reach no model, so it is taken for a slip."""
+    for name in table:
+        if inputs.entries and name not in inputs.entries and name != CORRELATION:
+            raise StudyError(f"inputs: {unknown('input', name, inputs.entries)}")
+    return inputs.with_spec(table, folder)

@@ -1,0 +1,43 @@
+"""A surrogate that is a polynomial chaos expansion, however its coefficients were found."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from neptune_uq.core.arrays import Array
+from neptune_uq.numerics.expansion import Expansion
+from neptune_uq.surrogates.training import Training, restored
+from neptune_uq.surrogates.validation import FittedOutput, HeldOut, ValidatedSurrogate, fitted_output, sampled_moments
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PolynomialChaos(ValidatedSurrogate):
+    """`expansions` holds each output's multi-indices and coefficients, and `terms` and `degree` their extent."""
+
+    expansions: Mapping[str, Expansion] = field(repr=False)
+    terms: Mapping[str, int]
+    degree: Mapping[str, int]
+
+    def _predict(self, x: Array) -> dict[str, Array]:
+        z = next(iter(self.expansions.values())).basis.variables(x)
+        return {
+            name: restored(expansion.values(z), np.shape(self.outputs[name].mean), name in self.logged)
+            for name, expansion in self.expansions.items()
+        }
+
+
+def chaos_fields(expansions: Mapping[str, Expansion]) -> dict[str, Any]:
+    """Return the keywords of a PolynomialChaos that describe its expansions."""
+    degree = {name: int(expansion.indices.sum(axis=1).max()) for name, expansion in expansions.items()}
+    return {"expansions": expansions, "terms": {name: len(e) for name, e in expansions.items()}, "degree": degree}
+
+
+def chaos_output(training: Training, name: str, expansion: Expansion, held_out: Sequence[HeldOut]) -> FittedOutput:
+    """Return an output's summary. Its moments are exact unless its logarithm was fitted."""
+    moments = expansion.mean, np.sqrt(expansion.variance)
+    if name in training.logged:
+        basis = expansion.basis
+        moments = sampled_moments(lambda x: {name: np.exp(expansion.values(basis.variables(x)))}, basis.inputs)[name]
+    return fitted_output(training, name, held_out, *moments)
