@@ -18,6 +18,7 @@ _HOMES = METHODS | {
     "Output": "core.outputs",
     "Samples": "core.samples",
     "read_samples": "core.table_samples",
+    "Galerkin": "surrogates.galerkin",
     "Command": "models.command",
     "UMBridge": "models.umbridge_client",
     "SampleFailure": "core.batches",

@@ -17,7 +17,7 @@ from neptune_uq.core.keys import plain
 from neptune_uq.core.method import checked_arguments
 
 MAX_CORRELATED = 1000
-HOMES = {"gaussian": ("copulas", "GaussianCopula"), "mixture": ("distributions.mixture_copula", "MixtureCopula")}
+HOMES = {"gaussian": ("copulas", "GaussianCopula"), "mixture": ("mixture_copula", "MixtureCopula")}
 FORMS = 'Write pairs, as in [["a", "b", 0.5]], or { inputs = ["a", "b"], matrix = [[1, 0.5], [0.5, 1]] }.'
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,11 @@ class Samples:
     def take(self, rows: Any) -> "Samples":
         """Return the samples that a mask, a slice or indices pick."""
         return Samples(self.inputs, self.x[rows], {name: y[rows] for name, y in self.outputs.items()}, self.declared)
+
+    def joined(self, other: "Samples") -> "Samples":
+        """Return these samples followed by others."""
+        outputs = {name: np.concatenate([y, other[name]]) for name, y in self.outputs.items()}
+        return Samples(self.inputs, np.concatenate([self.x, other.x]), outputs, self.declared)
 
     def only(self, outputs: Names) -> "Samples":
         """Return these samples with the named outputs alone."""
@@ -124,6 +129,12 @@ class MultiSamples(Opaque):
     def output_names(self) -> list[str]:
         return list(self.groups[0].weights)
 
+    @property
+    def fidelities(self) -> list[Fidelity]:
+        """Every fidelity that was run, the target last."""
+        target = self.groups[-1].fidelities[-1]
+        return [*dict.fromkeys(f for group in self.groups for f in group.fidelities if f != target), target]
+
     def parts(self, outputs: Names = None, transform: Callable[[Array], Array] = np.asarray) -> list[Samples]:
         """Return each group's weighted sum of transformed outputs: for MLMC, the level differences."""
         names = chosen_names(outputs, self.output_names)
@@ -143,5 +154,4 @@ class MultiSamples(Opaque):
     def at(self, fidelity: Fidelity) -> Samples:
         """Return every sample that was run at one fidelity."""
         found = [g.members[g.fidelities.index(fidelity)] for g in self.groups if fidelity in g.fidelities]
-        outputs = {name: np.concatenate([samples[name] for samples in found]) for name in found[0].outputs}
-        return Samples(self.inputs, np.concatenate([samples.x for samples in found]), outputs, self.declared)
+        return reduce(Samples.joined, found)

@@ -39,8 +39,8 @@ class Loop:
 
     def run(self, plan: Plan) -> Tracker:
         """Sample until the goal is met, the budget is spent, or more samples cannot help."""
-        if not (self.goal.has_tolerance or self.goal.budget or plan.terms[0].size):
-            raise StudyError("give rtol, atol or budget, to say when to stop.")
+        if not plan.terms[0].size:
+            self.require_a_goal()
         counts, forecast = self._start(plan)
         while counts:
             self.draw(counts, forecast)
@@ -54,6 +54,10 @@ class Loop:
                 counts, forecast = self.pacer(plan).advance()
         self.tracker.finish(plan)
         return self.tracker
+
+    def require_a_goal(self) -> None:
+        if not (self.goal.has_tolerance or self.goal.budget):
+            raise StudyError("give rtol, atol or budget, to say when to stop.")
 
     def can_try(self, cost: float) -> bool:
         """Whether the budget has ample room for the pilot of a new group."""

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -117,12 +118,23 @@ def estimate_of(values: Any, statistic: str | Statistic = "mean") -> Estimate:
     values = np.asarray(values, dtype=float)
     if len(values) < 2:
         raise StudyError(f"a statistic with an interval needs at least 2 samples, not {len(values)}.")
-    y = values.reshape(len(values), -1)
-    part, plain = Part([None], [1.0], [y], len(y)), Moments.of(y)
-    known = {"mean": plain.mean, "std": np.sqrt(plain.variance), "variance of mean": plain.variance / len(y)}
-    score = (statistic_named(statistic) if isinstance(statistic, str) else statistic).score(Law([part], known))
-    moments = Moments.of(score.of(y, None, part))
-    scatter = Scatter.of_mean(moments)
-    unseen = Scatter(unseen_variance(score.jump(part), moments, False) / len(y), math.inf)
-    value, slope = score.finish(moments.mean)
-    return Estimate.of(score, values.shape[1:], value, slope * half_width([scatter, unseen]))
+    part = Part([None], [1.0], [values.reshape(len(values), -1)], len(values))
+    return estimate_from(
+        [part], statistic_named(statistic) if isinstance(statistic, str) else statistic, values.shape[1:]
+    )
+
+
+def estimate_from(parts: Sequence[Part], statistic: Statistic, shape: tuple[int, ...] = ()) -> Estimate:
+    """Return a statistic of the sum of independent parts that are held whole, with no control variate."""
+    law = Law(parts)
+    for step in dict.fromkeys([MEAN, STD, statistic] if issubclass(statistic.kind, scores.Variance) else [statistic]):
+        score, mean, scatters = step.score(law), np.zeros(1), []
+        for part in parts:
+            each = [w * score.of(y, f, part) for w, y, f in zip(part.weights, part.members, part.fidelities)]
+            moments = Moments.of(sum(each[1:], each[0]))
+            unseen = unseen_variance(score.jump(part), moments, part.is_difference) / moments.count
+            mean, scatters = mean + moments.mean, [*scatters, Scatter.of_mean(moments), Scatter(unseen, math.inf)]
+        value, slope = score.finish(mean)
+        law.known[step.label] = value
+        law.known[f"variance of {step.label}"] = sum((scatter.variance for scatter in scatters[::2]), np.zeros(1))
+    return Estimate.of(score, shape, value, slope * half_width(scatters))

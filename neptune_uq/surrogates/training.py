@@ -23,7 +23,7 @@ AnySource: TypeAlias = Ensemble | Model | Surrogate | Samples | MultiSamples | R
 Transform: TypeAlias = Literal["log"] | Mapping[str, Literal["log"]] | None
 """The scale on which outputs are fitted: "log" for all of them, or a table that names some."""
 
-FEWEST_RUNS = 3
+FEWEST_RUNS = 2
 MOST_NAMED = 8
 
 
@@ -95,7 +95,7 @@ def training_data(
     An Ensemble or a surrogate is run at `samples` points of `design`. Of stored runs, `samples` takes the first.
     """
     ensemble = as_ensemble(source, seed) if runs_a_model(source) else None
-    runs = _new_runs(ensemble, samples, design) if ensemble else _stored_runs(source, samples)
+    runs = runs_of(ensemble or source, samples, design)
     members = [runs] if isinstance(runs, Samples) else [member for group in runs.groups for member in group.members]
     names = chosen_names(outputs, runs.outputs if isinstance(runs, Samples) else runs.output_names)
     logged = logged_names(transform, names)
@@ -142,6 +142,11 @@ def require_positive(name: str, values: Array) -> None:
             f"{bad[0]} (not positive in {bad.size} of {len(values)}). Fit it without the transform; "
             'transform = { NAME = "log" } takes the logarithm of one output alone.'
         )
+
+
+def runs_of(source: Any, samples: int | None, design: str) -> Samples | MultiSamples:
+    """Return new runs of an Ensemble, or the runs that anything else holds."""
+    return _new_runs(source, samples, design) if isinstance(source, Ensemble) else _stored_runs(source, samples)
 
 
 def _new_runs(ensemble: Ensemble, samples: int | None, design: str) -> Samples:

@@ -1,0 +1,1 @@
+"""Inverse problems: what measurements say about the inputs and about the error of a model."""

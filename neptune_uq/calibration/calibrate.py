@@ -1,0 +1,236 @@
+"""Calibration: the posterior of a model's inputs, and of its error, given measurements."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from annotated_types import Ge
+
+from neptune_uq.calibration.check import WORTH_CORRECTING, PosteriorCheck, checked, corrected, held_out_variances
+from neptune_uq.calibration.diagnostics import GOOD_R_HAT
+from neptune_uq.calibration.identifiability import identifiability_notes, unidentified
+from neptune_uq.calibration.likelihood import Likelihood
+from neptune_uq.calibration.measurements import Measurements, measurements_in, read_columns
+from neptune_uq.calibration.modes import laplace, modular, require_finite
+from neptune_uq.calibration.predictions import at_places, misfit_chance, places_in, predictions
+from neptune_uq.calibration.problem import chosen_embedded, chosen_parameters, likelihood_of
+from neptune_uq.calibration.reference import reference_measurements
+from neptune_uq.calibration.results import Calibration
+from neptune_uq.calibration.sampler import Draws, Sampler
+from neptune_uq.calibration.summary import names_and_units, physical, prior_quantiles, summarised
+from neptune_uq.core.arrays import Array
+from neptune_uq.core.ensemble import Ensemble, as_ensemble
+from neptune_uq.core.errors import StudyError, located
+from neptune_uq.core.method import Count, Names, Positive, chosen_names, method
+from neptune_uq.core.surrogate import Surrogate
+from neptune_uq.surrogates.true_model import joint_usage, surrogate_in, true_model, varying
+
+MOST_CORRECTIONS = 3
+# Measurements that the calibrated model would match this seldom are reported as a misfit.
+MISFIT = 1e-3
+# A reference has no noise; this share of its spread keeps the likelihood finite where no parameter has an effect.
+REFERENCE_NOISE = 0.01
+
+
+@method
+def calibrate(
+    source: Ensemble | Surrogate,
+    /,
+    *,
+    measurements: Path | Mapping[str, Any] | None = None,
+    parameters: Names = None,
+    outputs: Names = None,
+    noise: Positive | Mapping[str, Positive] | None = None,
+    discrepancy: Literal["modular", "bayesian"] | None = None,
+    embedded: Names = None,
+    error_priors: Mapping[str, Any] | None = None,
+    reference: Mapping[str, Any] | None = None,
+    reference_samples: Count = 24,
+    predict: Path | Mapping[str, Any] | None = None,
+    ignore: Sequence[str] = (),
+    algorithm: Literal["mcmc", "laplace"] = "mcmc",
+    effective_samples: Count = 2000,
+    walkers: Annotated[int, Ge(4)] | None = None,
+    max_proposals: Count = 500_000,
+    checks: Annotated[int, Ge(3)] | Literal[0] | None = None,
+    seed: int | None = None,
+    ensemble: Ensemble | None = None,
+) -> Calibration:
+    """Infer inputs from measurements: posterior, MAP, maximum likelihood, evidence and predictions.
+
+    The inputs' distributions are the priors. A later step takes the posterior with `inputs = "STEP"`.
+
+    Args:
+        measurements: A table, or its columns by name. A column named after an input is a setting of the experiment,
+            one named after an output holds measured values, "OUTPUT_std" their standard deviations, and "position"
+            the place along a field.
+        parameters: The inputs to calibrate; by default, every uncertain one that is not a setting. Other uncertain
+            inputs widen the posterior, and keep their priors afterwards. With none, [], the model is held at its
+            inputs' medians and only its bias is learnt.
+        outputs: The measured outputs to use. Default: all.
+        noise: The standard deviation of the noise, for all outputs or by name. It is inferred if not given.
+        discrepancy: Add a Gaussian process for the model's bias. "bayesian" samples its amplitude and lengths with
+            the parameters; "modular" estimates them first, which is quicker.
+        embedded: Parameters that carry the model's error as a random spread, so that every output inherits it.
+        error_priors: A value or a distribution for "OUTPUT.noise", "OUTPUT.discrepancy", "OUTPUT.length.SETTING" or
+            "PARAMETER.spread", in place of the wide default.
+        reference: A dearer fidelity, whose runs take the place of `measurements`.
+        reference_samples: The number of those runs.
+        predict: A table of settings and positions at which to predict the measured outputs.
+        ignore: Columns of the tables to leave out, such as a shot number.
+        algorithm: "mcmc" samples the posterior. "laplace" takes it as Gaussian about its mode, in far fewer runs.
+        effective_samples: The least effective sample size of every unknown.
+        walkers: The number of chains. Default: 16 on a model and 32 on a surrogate, or more with many unknowns.
+        max_proposals: The most points that the sampler tries. Each costs a run for each setting.
+        checks: The posterior draws at which the true model checks a surrogate; 0 for none. Default: two for each
+            free input, plus two, and at least 8.
+        seed: The seed, when the source is a surrogate.
+        ensemble: The true model, when the source is a surrogate.
+    """
+    view = as_ensemble(source, seed)
+    rng, inputs, surrogate = view.rng("calibrate"), view.inputs, surrogate_in(view)
+    if (measurements is None) == (reference is None):
+        raise StudyError('give either measurements = "FILE.csv", or a dearer fidelity as reference.')
+    if discrepancy and embedded:
+        raise StudyError("discrepancy and embedded are two accounts of one error. Give one of them.")
+    dear = None
+    if reference is not None:
+        names = chosen_parameters(inputs, parameters or embedded or [])
+        carriers = chosen_embedded(inputs, embedded, names)
+        if (dear := true_model(view, ensemble) if surrogate else view) is None:
+            raise StudyError("a reference is a fidelity of the true model. Pass that model as ensemble.")
+        data = reference_measurements(
+            dear, reference, names, outputs or (surrogate and list(surrogate.outputs)), reference_samples
+        )
+        if carriers and noise is None:
+            noise = {name: REFERENCE_NOISE * observed.scale for name, observed in data.observed.items()}
+    else:
+        data = _measured(view, measurements, outputs, ignore)
+        names = chosen_parameters(inputs, parameters, list(data.settings))
+        carriers = chosen_embedded(inputs, embedded, names)
+    if not names and not discrepancy and parameters is None:
+        raise StudyError("no input is left to calibrate. Name uncertain inputs as parameters, or add a discrepancy.")
+    places = None
+    if predict is not None:
+        with located("predict"):
+            places = places_in(read_columns(predict, inputs, view.model.outputs, ignore), data, inputs)
+            varying(view, places.ranges())
+    unchecked = checks == 0 or true_model(view, ensemble) is None
+    likelihood = likelihood_of(
+        view,
+        data,
+        parameters=names,
+        noise=noise,
+        discrepancy=discrepancy,
+        embedded=carriers,
+        error_priors=error_priors or {},
+        floors=held_out_variances(surrogate) if unchecked else {},
+    )
+
+    def inferred(likelihood: Likelihood) -> tuple[Likelihood, Draws]:
+        if discrepancy == "modular" and likelihood.errors.dimension:
+            likelihood = modular(likelihood, rng)
+        if algorithm == "laplace" or not likelihood.dimension:
+            return likelihood, _gaussian_draws(likelihood, max(effective_samples, 4000), rng)
+        usual = min(max(32, effective_samples // 150), 512) if surrogate else 16
+        chains = max(walkers or usual, 2 * likelihood.dimension + 2)
+        sampler = Sampler(likelihood, likelihood.dimension, chains, max_proposals, rng)
+        return likelihood, sampler.sample(effective_samples, lambda w: _announce(view, likelihood, w))
+
+    final, draws = inferred(likelihood)
+    model = None if unchecked or not likelihood.dimension else true_model(likelihood.forward.view, ensemble)
+    check, ran = None, np.zeros(0)
+    for corrections in range(MOST_CORRECTIONS + 1) if model else ():
+        assert model is not None
+        check, z = checked(final, draws.some(checks or max(8, 2 * final.free + 2), rng), model, corrections, rng)
+        if not check.shift > WORTH_CORRECTING or corrections == MOST_CORRECTIONS or not draws.converged:
+            break
+        likelihood, ran = corrected(likelihood, z, model), z
+        final, draws = inferred(likelihood)
+
+    w = draws.some(1000 if surrogate else 400, rng)
+    elsewhere = None if places is None else at_places(final, places)
+    if elsewhere and model and len(ran):
+        elsewhere = corrected(elsewhere, ran, model)
+    lost = unidentified(final, draws.pooled, rng)
+    unknowns, height = summarised(final, draws, w[:100], lost)
+    prior = final.forward.prior
+    columns = [column for name in names for column in prior.columns[prior.slices[name]]]
+    chains = physical(final, draws.pooled).T.reshape(final.dimension, *draws.points.shape[:2])
+    realised = prior.from_normal(final.realised(draws.pooled, rng))
+    notes = _convergence_notes(draws, list(unknowns), check) + identifiability_notes(
+        {name: others for name, others in lost.items() if name in columns}
+    )
+    if (chance := misfit_chance(final, w[:200])) < MISFIT:
+        notes.append(
+            f"The model cannot match the measurements within their noise (chance {chance:.1g}), so these intervals are "
+            'too narrow. Check the noise, or add discrepancy = "bayesian".'
+        )
+    if surrogate and unchecked:
+        notes.append("The true model did not check this. The surrogate's held-out error was added to the noise.")
+    return Calibration(
+        method="calibrate",
+        algorithm=algorithm,
+        outputs=predictions(final, w, rng),
+        predictions=predictions(final, w, rng, elsewhere) if elsewhere else {},
+        parameters={name: unknowns[name] for name in columns},
+        nuisances={name: unknowns[name] for name in prior.columns if name not in columns},
+        errors={name: unknowns[name] for name in final.errors.columns},
+        fixed_errors=dict(final.errors.fixed),
+        log_evidence=draws.log_evidence + (check.log_likelihood_error if check else 0.0),
+        log_evidence_error=math.hypot(
+            draws.evidence_error, check.shift / check.points**0.5 if check and check.agrees else 0
+        ),
+        max_log_likelihood=height,
+        check=check,
+        draws=dict(zip(unknowns, chains)),
+        prior=inputs,
+        prior_draws=prior_quantiles(final),
+        calibrated={name: realised[:, prior.slices[name]] for name in names},
+        converged=draws.converged and (check is None or check.agrees),
+        notes=tuple(notes),
+        declared_outputs=view.model.outputs,
+        **joint_usage(view, model, dear if surrogate else None),
+    )
+
+
+def _measured(view: Ensemble, table: Any, outputs: Names, ignore: Sequence[str]) -> Measurements:
+    with located("measurements"):
+        columns = read_columns(table, view.inputs, view.model.outputs, ignore)
+        data = measurements_in(columns, view.inputs, view.model.outputs)
+    kept = chosen_names(outputs, data.observed, "measured output")
+    return replace(data, observed={name: data.observed[name] for name in kept})
+
+
+def _gaussian_draws(likelihood: Likelihood, count: int, rng: np.random.Generator) -> Draws:
+    """Return draws from the Laplace approximation; with no unknowns at all, it is exact."""
+    if not likelihood.dimension:
+        require_finite(height := likelihood(np.zeros((1, 0))))
+        return Draws(np.zeros((1, count, 0)), float(height[0]), 0.0)
+    gaussian, log_evidence = laplace(likelihood, rng)
+    return Draws(gaussian.draw(count, rng)[None], log_evidence, math.nan)
+
+
+def _announce(view: Ensemble, likelihood: Likelihood, w: Array) -> None:
+    x = physical(likelihood, w[:: 1 + len(w) // 500])
+    view.announce({name: (at.mean(), 2 * at.std()) for name, at in zip(names_and_units(likelihood), x.T[:6])})
+
+
+def _convergence_notes(draws: Draws, names: list[str], check: PosteriorCheck | None) -> list[str]:
+    notes = []
+    if draws.mixing and not draws.converged:
+        worst = int(draws.mixing.r_hat.argmax())
+        notes.append(
+            f"The chains have not converged: R-hat is {draws.mixing.r_hat[worst]:.3f} for {names[worst]} (it should be "
+            f"below {GOOD_R_HAT}), and the least effective sample size is {draws.mixing.bulk.min():.0f}. Raise "
+            "max_proposals, or fix inputs that do not matter."
+        )
+    if check and not check.agrees:
+        notes.append(
+            "The surrogate is not accurate enough for these measurements. Fit it to more runs, or again with this "
+            "posterior as its inputs, or calibrate on the model itself."
+        )
+    return notes

@@ -1,0 +1,219 @@
+"""Propagating inputs that are known only as intervals, bodies of evidence, fuzzy numbers or probability boxes."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+import numpy as np
+from annotated_types import Ge
+
+from neptune_uq.core.arrays import Array
+from neptune_uq.core.display import Chart, Series, Table, labelled
+from neptune_uq.core.distributions.imprecise import Fuzzy, Imprecise, ProbabilityBox
+from neptune_uq.core.ensemble import Ensemble, as_ensemble
+from neptune_uq.core.errors import StudyError
+from neptune_uq.core.method import Count, Probability, method
+from neptune_uq.core.results import Result
+from neptune_uq.core.surrogate import Surrogate
+from neptune_uq.decisions.focal_search import extremes
+from neptune_uq.designs import design_named
+from neptune_uq.estimators.statistics import estimate_of, statistic_named
+from neptune_uq.surrogates.true_model import joint_usage, scalar_output, surrogate_in, true_model, varying
+
+MOST_ELEMENTS = 2000
+RUNS_AT_ONCE = 2**19
+LEVELS = (np.arange(50) + 0.5) / 50
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bounds:
+    """What is known of `quantity`: the output itself or, with random inputs too, its statistic.
+
+    `focal` holds the [lowest, highest] for each combination of the inputs' intervals, and `masses` their weights.
+    `belief` and `plausibility` are those of the `event`. `box` bounds the output's quantiles at `levels`, (2, levels).
+    `error` is the sampling error of the bounds plus, after a check, the surrogate's error at them.
+    """
+
+    quantity: str
+    bounds: tuple[float, float]
+    error: float
+    event: str | None
+    belief: float | None
+    plausibility: float | None
+    focal: Array
+    masses: Array
+    levels: Array | None
+    box: Array | None
+    true_model_difference: float | None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Evidence(Result):
+    outputs: Mapping[str, Bounds]
+    checks: int = field(default=0)
+
+    def headline(self) -> list[str]:
+        (found,) = self.outputs.values()
+        error = f", each to within {found.error:.2g}" if found.error else ""
+        lines = [f"{found.quantity} lies between {found.bounds[0]:.5g} and {found.bounds[1]:.5g}{error}."]
+        if found.event:
+            lines.append(f"That {found.event} has belief {found.belief:.4g} and plausibility {found.plausibility:.4g}.")
+        if found.true_model_difference is not None:
+            lines.append(
+                f"At those bounds the true model differs by {found.true_model_difference:.2g} ({self.checks} runs)."
+            )
+        return lines
+
+    def tables(self) -> list[Table]:
+        (found,) = self.outputs.values()
+        rows = [[mass, *ends] for mass, ends in zip(found.masses.tolist(), found.focal.tolist())]
+        return [Table(f"Focal intervals of {found.quantity}", ["mass", "lowest", "highest"], rows)] * (len(rows) > 1)
+
+    def charts(self) -> list[Chart]:
+        ((name, found),) = self.outputs.items()
+        curves = []
+        for label, ends in zip(("plausibility", "belief"), found.focal.T):
+            order = np.argsort(ends)
+            x = np.r_[found.bounds[0], np.repeat(ends[order], 2), found.bounds[1]]
+            curves.append(Series(kind="line", x=x, y=np.repeat(np.r_[0, found.masses[order].cumsum()], 2), label=label))
+        axis = labelled(found.quantity, "" if found.quantity.startswith("probability") else self.unit(name))
+        charts = [Chart(title="Belief and plausibility", series=curves, x_label=axis, y_label="of being below")]
+        if found.box is not None:
+            sides = [Series(kind="line", x=x, y=found.levels, label=k) for k, x in zip(("upper", "lower"), found.box)]
+            axis = labelled(name, self.unit(name))
+            charts.append(
+                Chart(title="Probability box", series=sides, x_label=axis, y_label="probability of being below")
+            )
+        return charts
+
+
+@method
+def evidence(
+    source: Ensemble | Surrogate,
+    /,
+    *,
+    output: str,
+    statistic: str = "mean",
+    above: float | None = None,
+    below: float | None = None,
+    samples: Annotated[int, Ge(16)] | None = None,
+    cuts: Count = 10,
+    resolution: Probability = 1e-3,
+    checks: Annotated[int, Ge(2)] | Literal[0] = 16,
+    seed: int | None = None,
+    ensemble: Ensemble | None = None,
+) -> Evidence:
+    """Bound an output whose inputs are imprecise, or, where some are random, a statistic of it and its distribution.
+
+    Bounds are found by search, so a narrow spike inside an interval can be missed.
+
+    Args:
+        output: The output, which must be one number.
+        statistic: With random inputs too, what to bound: "mean", "quantile 0.95", "probability > 5" and so on.
+        above, below: A limit, for the belief and plausibility that the quantity is past it.
+        samples: The draws of the random inputs at each point. By default 256, or 2048 of a surrogate.
+        cuts: The number of levels at which fuzzy inputs are cut.
+        resolution: The search's last step, as a share of each interval.
+        checks: The draws at each bound on which the true model checks a surrogate.
+        seed: The seed, when the source is a surrogate.
+        ensemble: The true model, when the source is a surrogate.
+    """
+    start, measure = as_ensemble(source, seed), statistic_named(statistic)
+    imprecise = {name: d for name, d in start.inputs.uncertain.items() if isinstance(d, Imprecise)}
+    if not imprecise:
+        raise StudyError('no input is imprecise. Give one as, say, { distribution = "interval", low = 0, high = 1 }.')
+    if (above is not None and below is not None) or measure.curve:
+        raise StudyError("give at most one of above and below, and a statistic that is one number.")
+    view = varying(start, {name: distribution.extent() for name, distribution in imprecise.items()})
+    inputs, (boxes, masses) = view.inputs, _focal_elements(imprecise, cuts)
+    random = any(name not in imprecise or isinstance(imprecise[name], ProbabilityBox) for name in inputs.uncertain)
+    count = (samples or (2048 if surrogate_in(view) else 256)) if random else 1
+    u = design_named("sobol").points(int(view.rng("evidence").integers(2**63)), 0, count, inputs.dimension)
+    drawn = inputs.from_unit(u)
+
+    def outputs_at(on: Ensemble, unknowns: Array, rows: int = count) -> Array:
+        x, column = np.tile(drawn[:rows], (len(unknowns), 1, 1)), 0
+        for name, distribution in imprecise.items():
+            at, own = inputs.slices[name].start, unknowns[:, column:]
+            if isinstance(distribution, ProbabilityBox):
+                width = distribution.focal_elements()[0].shape[1]
+                x[:, :, at], column = (
+                    [distribution.member(row).ppf(u[:rows, at]) for row in own[:, :width]],
+                    column + width,
+                )
+            else:
+                x[:, :, at], column = own[:, :1], column + 1
+        return scalar_output(output, on.evaluate(x.reshape(-1, inputs.dimension))[output]).reshape(len(unknowns), -1)
+
+    seen: dict[bytes, tuple[float, float, Array]] = {}
+
+    def quantity(unknowns: Array) -> Array:
+        new = np.unique([row for row in unknowns if row.tobytes() not in seen], axis=0)
+        for some in np.array_split(new, math.ceil(len(new) * count / RUNS_AT_ONCE)) if len(new) else ():
+            for row, y in zip(some, outputs_at(view, some)):
+                y = y[np.isfinite(y)]
+                found = estimate_of(y, measure) if len(y) > 1 else None
+                value = found.value if found else y[0] if len(y) else math.nan
+                seen[row.tobytes()] = (
+                    value,
+                    found.error if found else 0.0,
+                    np.quantile(y, LEVELS) if found else LEVELS * value,
+                )
+        return np.array([seen[row.tobytes()][0] for row in unknowns])
+
+    ends, places = extremes(lambda unknowns: quantity(unknowns + 0.0), boxes, resolution)
+    outermost = np.array([places[0, ends[0].argmin()], places[1, ends[1].argmax()]]) + 0.0
+    error, difference = max(seen[row.tobytes()][1] for row in outermost), None
+    if model := true_model(view, ensemble) if checks else None:
+        gaps = outputs_at(model, outermost, min(checks, count)) - outputs_at(view, outermost, min(checks, count))
+        difference = float(np.sqrt(np.nanmean(gaps**2)))
+        error += 0.0 if statistic.lower().startswith(("probability", "variance")) else difference
+    label = f"The {measure.label} of {output}" if random else output
+    event = belief = plausibility = None
+    if (limit := above if below is None else below) is not None:
+        past = ends > limit if below is None else ends < limit
+        event = f"{label[0].lower() if random else label[0]}{label[1:]} is {'above' if below is None else 'below'} {limit:g}"
+        belief, plausibility = float(masses[past.all(axis=0)].sum()), float(masses[past.any(axis=0)].sum())
+    quantiles = np.array([entry[2] for entry in seen.values()])
+    usage = joint_usage(view, model)
+    bounds = Bounds(
+        quantity=label,
+        bounds=(float(ends[0].min()), float(ends[1].max())),
+        error=float(error),
+        event=event,
+        belief=belief,
+        plausibility=plausibility,
+        focal=ends.T,
+        masses=masses,
+        levels=LEVELS if random else None,
+        box=np.array([np.nanmin(quantiles, axis=0), np.nanmax(quantiles, axis=0)]) if random else None,
+        true_model_difference=difference,
+    )
+    notes = [f"{usage['failed']} runs failed, and the bounds cover only the rest."] * bool(usage["failed"])
+    notes += ["The true model did not check this."] * (surrogate_in(view) is not None and model is None)
+    return Evidence(
+        method="evidence",
+        outputs={output: bounds},
+        checks=model.usage()["evaluations"] if model else 0,
+        notes=tuple(notes),
+        declared_outputs=view.model.outputs,
+        **usage,
+    )
+
+
+def _focal_elements(inputs: Mapping[str, Imprecise], cuts: int) -> tuple[Array, Array]:
+    """Return every combination's box and mass. Fuzzy inputs are all cut at the same level, as Zadeh's principle asks."""
+    levels = np.arange(cuts) / cuts if any(isinstance(d, Fuzzy) for d in inputs.values()) else np.zeros(1)
+    elements = {name: list(zip(*d.focal_elements())) for name, d in inputs.items()}
+    if (count := len(levels) * math.prod(map(len, elements.values()))) > MOST_ELEMENTS:
+        raise StudyError(f"the inputs' intervals make {count:,} combinations, and the limit is {MOST_ELEMENTS:,}.")
+    boxes, masses = [], []
+    for level, chosen in itertools.product(levels, itertools.product(*elements.values())):
+        own = [
+            d.cuts(np.array([level])) if isinstance(d, Fuzzy) else box for d, (box, _) in zip(inputs.values(), chosen)
+        ]
+        boxes.append(np.concatenate(own))
+        masses.append(math.prod(mass for _, mass in chosen) / len(levels))
+    return np.array(boxes), np.array(masses)

@@ -1,0 +1,51 @@
+"""Importance sampling on a Gaussian process, with model runs only where the sign of the margin is in doubt."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from neptune_uq.core.arrays import Array
+from neptune_uq.core.distributions.base import normal_scores
+from neptune_uq.designs import design_named
+from neptune_uq.rare_events.importance import importance_sampling
+from neptune_uq.rare_events.limit_state import Found, LimitState
+from neptune_uq.surrogates.kriging import least_sure
+from neptune_uq.surrogates.kriging_process import GaussianProcess, fit_process
+
+MOST_RUNS = 1000
+BATCH = 6
+CANDIDATES = 300
+# The first runs are spread wider than the inputs, because that is where rare events lie.
+FIRST_SPREAD = 2.2
+SURE = 2.0
+ROUNDS_IN_AGREEMENT = 2
+
+
+def adaptive_kriging(margin: LimitState, size: int, rtol: float, rng: np.random.Generator) -> Found:
+    """Add runs until moving the process by two standard deviations changes the probability by less than rtol / 2."""
+    dimension, most = margin.view.inputs.dimension, min(margin.most, MOST_RUNS)
+    count = min(16 + 4 * dimension, most)
+    z = FIRST_SPREAD * normal_scores(design_named("lhs", count).points(int(rng.integers(2**63)), 0, count, dimension))
+    g, agreed = margin(z), 0
+    while True:
+        process = fit_process(z[np.isfinite(g)], g[np.isfinite(g)], kernel="matern52", noise=0.0)
+
+        def hopeful(points: Array, process: GaussianProcess = process) -> Array:
+            return process.mean(points) - SURE * np.sqrt(process.variance(points))
+
+        # The widest event that the process allows, so that a region it has not yet seen draws samples too.
+        widest = importance_sampling(hopeful, dimension, size, 0.1, 10 * size, rng)
+        mean, std = process.mean(widest.points), np.sqrt(process.variance(widest.points))
+        doubtful = np.abs(mean) < SURE * std
+        sides = [float(widest.weights[doubtful & side].sum()) for side in (mean < 0, mean >= 0)]
+        agreed = agreed + 1 if max(sides) <= rtol / 2 * widest.weights[mean < 0].sum() else 0
+        if agreed >= ROUNDS_IN_AGREEMENT or len(z) >= most:
+            break
+        need = widest.weights * np.exp(-(np.minimum(np.abs(mean) / (std + 1e-300), 30) ** 2) / 2) + 1e-300
+        pool = widest.points[rng.choice(len(need), min(CANDIDATES, len(need)), False, need / need.sum())]
+        new = pool[least_sure([process.covariance(pool)], min(max(BATCH, len(z) // 10), most - len(z)))]
+        z, g = np.concatenate([z, new]), np.concatenate([g, margin(new)])
+    found = importance_sampling(process.mean, dimension, 4 * size, rtol / 2, 1_000_000, rng)
+    assert found.interval is not None
+    interval = max(found.interval[0] - sides[0], 0), min(found.interval[1] + sides[1], 1)
+    return replace(found, interval=interval, converged=found.converged and agreed >= ROUNDS_IN_AGREEMENT)

@@ -1,0 +1,215 @@
+"""The probability that an output passes a limit, however small."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from annotated_types import Ge
+
+from neptune_uq.core.arrays import Array
+from neptune_uq.core.display import Chart, Series, Table, interval_text, labelled
+from neptune_uq.core.distributions.base import normal_scores
+from neptune_uq.core.ensemble import Ensemble, as_ensemble
+from neptune_uq.core.errors import StudyError
+from neptune_uq.core.evaluation import model_inputs
+from neptune_uq.core.method import Count, Positive, Probability, method
+from neptune_uq.core.results import Result
+from neptune_uq.core.surrogate import Surrogate
+from neptune_uq.numerics.intervals import Scatter, half_width
+from neptune_uq.numerics.moments import Moments
+from neptune_uq.rare_events.adaptive_kriging import adaptive_kriging
+from neptune_uq.rare_events.design_point import first_or_second_order
+from neptune_uq.rare_events.importance import importance_sampling
+from neptune_uq.rare_events.limit_state import Found, LimitState
+from neptune_uq.rare_events.subset import subset_simulation
+from neptune_uq.surrogates.stand_in import require_uncertain
+from neptune_uq.surrogates.true_model import joint_usage, surrogate_in, true_model
+
+MOST_ON_MODEL = 100_000
+MOST_ON_SURROGATE = 2_000_000
+POINTS_DRAWN = 500
+
+
+@dataclass(frozen=True, kw_only=True)
+class LimitCheck:
+    """The true model at `runs` points near the limit: the surrogate's RMS error there, and the probability before."""
+
+    runs: int
+    error: float
+    surrogate_probability: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exceedance:
+    """`importance` is each input's share of the event's distance from the median, in normal scores."""
+
+    event: str
+    probability: float
+    interval: tuple[float, float] | None
+    reliability_index: float
+    design_point: Mapping[str, Any] | None
+    importance: Mapping[str, float]
+    check: LimitCheck | None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Reliability(Result):
+    outputs: Mapping[str, Exceedance]
+    algorithm: str
+    scatter: tuple[Chart, ...] = field(repr=False)
+
+    def headline(self) -> list[str]:
+        ((name, found),) = self.outputs.items()
+        value = interval_text(found.probability, found.interval) if found.interval else f"about {found.probability:.3g}"
+        lines = [f"The probability that {found.event} is {value}."]
+        if check := found.check:
+            lines.append(
+                f"That is corrected from the surrogate's {check.surrogate_probability:.3g} by {check.runs} runs of the "
+                f"true model near the limit, where the surrogate errs by {check.error:.2g} {self.unit(name)}".rstrip()
+                + "."
+            )
+        return lines
+
+    def tables(self) -> list[Table]:
+        (found,) = self.outputs.values()
+        point = found.design_point or {}
+        rows = [[k, round(v, 4), None if np.ndim(point.get(k)) else point.get(k)] for k, v in found.importance.items()]
+        return [Table("What leads there", ["input", "importance", "most probable value"], rows)] if rows else []
+
+    def charts(self) -> list[Chart]:
+        return list(self.scatter)
+
+
+@method
+def reliability(
+    source: Ensemble | Surrogate,
+    /,
+    *,
+    output: str,
+    above: float | None = None,
+    below: float | None = None,
+    algorithm: Literal["importance", "subset", "kriging", "form", "sorm"] = "importance",
+    rtol: Probability = 0.1,
+    budget: Positive | None = None,
+    population: Annotated[int, Ge(50)] | None = None,
+    checks: Count | Literal[0] = 24,
+    seed: int | None = None,
+    ensemble: Ensemble | None = None,
+) -> Reliability:
+    """Find the probability that an output is above, or below, a limit.
+
+    Args:
+        output: The output, which must be one number.
+        above, below: The limit. Give one.
+        algorithm: "importance" finds every region of failure and samples them. "subset" is subset simulation.
+            "kriging" takes far fewer runs of a smooth model with few inputs. "form" and "sorm" assume one region.
+        rtol: Stop when the 95% half-width is this share of the probability.
+        budget: The most to spend, in cost units. By default, 100,000 runs.
+        population: The samples in each step towards the event. By default 500, or more with many inputs.
+        checks: The runs of the true model that check and correct an answer found on a surrogate.
+        seed: The seed, when the source is a surrogate.
+        ensemble: The true model, when the source is a surrogate.
+    """
+    if (above is None) == (below is None) or not math.isfinite(limit := (above if below is None else below) or 0.0):
+        raise StudyError("give one finite limit, as above or as below.")
+    view = as_ensemble(source, seed)
+    inputs, rng, cheap = view.inputs, view.rng("reliability"), surrogate_in(view) is not None
+    require_uncertain(inputs)
+    most = MOST_ON_SURROGATE if cheap else int(budget / view.cost(view.fidelities[-1:])) if budget else MOST_ON_MODEL
+    size = min(population or max(500, 20 * inputs.dimension) * (8 if cheap else 1), max(most // 8, 25))
+    if most < 50:
+        raise StudyError(f"budget = {budget:g} pays for {most} runs, and it takes at least 50.")
+    margin = LimitState(view, output, limit, 1.0 if below is None else -1.0, most)
+    model, aim = true_model(view, ensemble) if checks else None, rtol / 3 if cheap else rtol
+    if algorithm == "importance":
+        found = importance_sampling(
+            margin, inputs.dimension, size, aim, most, rng, lambda *now: view.announce({"probability": now})
+        )
+    elif algorithm == "subset":
+        found = subset_simulation(margin, 2 * size, aim, rng)
+    elif algorithm == "kriging":
+        found = adaptive_kriging(margin, 500, rtol, rng)
+    else:
+        found = first_or_second_order(margin, algorithm == "sorm", rng)
+    check, notes = None, list(found.notes)
+    if model and found.probability > 0:
+        found, check = _corrected(found, margin, replace(margin, view=model), checks, rtol, rng)
+    elif cheap:
+        notes.append("The true model did not check this, and a surrogate is least accurate in the tails.")
+    if not found.probability:
+        notes.append("No run reached the limit, so only an upper bound is known.")
+    elif not found.converged and found.interval:
+        remedy = "Fit the surrogate to more runs, or raise checks" if check else "Raise the budget"
+        notes.append(f"The interval is wider than rtol = {rtol:g} asks. {remedy}.")
+    event = found.margins < 0
+    point = found.design_point
+    squares = np.zeros(inputs.dimension) if point is None else point**2
+    if event.any():
+        z, weights = found.points[event], found.weights[event] / found.weights[event].sum()
+        point = z[np.square(z).sum(axis=1).argmin()]
+        # Regions on opposite sides cancel in the mean, but show in the spread.
+        spread = weights @ np.square(z - weights @ z) - 1
+        squares = np.square(weights @ z) + np.where(spread > 0.3, spread, 0)
+    shares = {name: float(squares[at].sum() / squares.sum()) for name, at in inputs.slices.items() if squares.any()}
+    at_point = None if point is None else next(model_inputs(inputs, inputs.from_normal(point[None])))
+    exceedance = Exceedance(
+        event=f"{output} is {'above' if below is None else 'below'} {limit:g}",
+        probability=found.probability,
+        interval=found.interval,
+        reliability_index=float(-normal_scores(np.array(found.probability))) if found.probability else math.inf,
+        design_point=at_point and {name: np.asarray(at_point[name]).tolist() for name in inputs.uncertain},
+        importance=dict(sorted(shares.items(), key=lambda entry: -entry[1])),
+        check=check,
+    )
+    return Reliability(
+        method="reliability",
+        algorithm=algorithm,
+        outputs={output: exceedance},
+        converged=found.converged,
+        notes=tuple(notes),
+        scatter=_charts(margin, found, squares),
+        declared_outputs=view.model.outputs,
+        **joint_usage(view, model),
+    )
+
+
+def _corrected(
+    found: Found, margin: LimitState, truth: LimitState, count: int, rtol: float, rng: np.random.Generator
+) -> tuple[Found, LimitCheck]:
+    """Average the probability over the surrogate's errors at points near the limit, and widen it by their scatter."""
+    if not len(found.points):
+        assert found.design_point is not None
+        z = found.design_point[None]
+        error = abs(float((truth(z) - margin(z))[0]))
+        return found, LimitCheck(runs=1, error=error, surrogate_probability=found.probability)
+    near = np.abs(found.margins) <= np.quantile(np.abs(found.margins), 0.2)
+    chances = found.weights[near] / found.weights[near].sum()
+    z = found.points[near][rng.choice(len(chances), min(max(count, 3), len(chances)), False, chances)]
+    errors = truth(z) - margin(z)
+    errors = errors[np.isfinite(errors)]
+    moments = Moments.of(np.array([[found.weights[found.margins + error < 0].sum()] for error in errors]))
+    assert found.interval is not None
+    value = float(moments.mean[0])
+    reach = math.hypot(half_width([Scatter.of_mean(moments)])[0], found.interval[1] - found.probability)
+    check = LimitCheck(runs=len(z), error=float(np.sqrt(np.mean(errors**2))), surrogate_probability=found.probability)
+    interval = max(value - reach, 0), min(value + reach, 1)
+    return replace(found, probability=value, interval=interval, converged=reach <= rtol * value), check
+
+
+def _charts(margin: LimitState, found: Found, squares: Array) -> tuple[Chart, ...]:
+    if not len(found.points):
+        return ()
+    inputs, shown = margin.view.inputs, slice(None, None, 1 + len(found.points) // POINTS_DRAWN)
+    x, g = inputs.from_normal(found.points[shown]), found.margins[shown]
+    first, *others = np.argsort(-squares, kind="stable")[:2].tolist()
+    y, y_label = (
+        margin.limit - margin.sign * g,
+        labelled(margin.output, getattr(margin.view.model.outputs.get(margin.output), "unit", "")),
+    )
+    if others:
+        y, y_label = x[:, others[0]], inputs.label(others[0])
+    sides = {"within the limit": g >= 0, "past the limit": g < 0}
+    series = [Series(kind="points", x=x[at, first], y=y[at], label=label) for label, at in sides.items() if at.any()]
+    return (Chart(title="Samples near the limit", series=series, x_label=inputs.label(first), y_label=y_label),)

@@ -1,0 +1,106 @@
+"""The extended Fourier amplitude sensitivity test (Saltelli, Tarantola and Chan, 1999)."""
+
+from typing import Annotated
+
+import numpy as np
+from annotated_types import Ge
+
+from neptune_uq.core.arrays import Array
+from neptune_uq.core.errors import StudyError
+from neptune_uq.core.method import Count, Names, method
+from neptune_uq.numerics.jackknife import Estimate, jackknife
+from neptune_uq.numerics.shares import Reference
+from neptune_uq.sensitivity.factors import Factors
+from neptune_uq.sensitivity.indices import Indices, SobolResult, allowing_for
+from neptune_uq.sensitivity.ranking import constant_notes, ranked
+from neptune_uq.surrogates.stand_in import model_behind
+from neptune_uq.surrogates.training import AnySource, Transform
+
+FEWEST_HARMONICS = 4
+FEWEST_POINTS = 4 * FEWEST_HARMONICS**2 + 1
+MAX_RUNS = 20_000_000
+
+
+@method
+def fast(
+    source: AnySource,
+    /,
+    *,
+    outputs: Names = None,
+    samples: Count | None = None,
+    replicates: Annotated[int, Ge(2)] | None = None,
+    transform: Transform = None,
+    seed: int | None = None,
+) -> SobolResult:
+    """Find first-order and total indices from the spectrum along a search curve for each input.
+
+    An input with many components is ranked by component. A failed run is filled in from its neighbours on the curve.
+
+    Args:
+        outputs: The outputs to analyse. By default, all.
+        samples: The points on each curve, at least 65. By default 513 on the model and 4097 on a surrogate.
+        replicates: How many times each curve is shifted at random, which gives the intervals. By default 6 on the
+            model and 12 on a surrogate.
+        transform: "log" analyses the logarithm of each output; `{ NAME = "log" }`, of some.
+        seed: The seed for sampling a surrogate.
+    """
+    if samples is not None and samples < FEWEST_POINTS:
+        raise StudyError(f"samples = {samples} cannot keep an input's harmonics apart. Give at least {FEWEST_POINTS}.")
+    stand_in = model_behind(source, outputs=outputs, transform=transform, seed=seed)
+    inputs, ensemble = stand_in.inputs, stand_in.ensemble
+    Factors.of(inputs).require_independent(inputs, "fast")
+    count, dimension = samples or (4097 if stand_in.surrogate else 513), inputs.dimension
+    replicates = replicates or (12 if stand_in.surrogate else 6)
+    if count * dimension * replicates > MAX_RUNS:
+        raise StudyError(f"this takes {count * dimension * replicates:,} runs, and the limit is {MAX_RUNS:,}.")
+    harmonics = max(FEWEST_HARMONICS, min(int(np.sqrt(count / dimension) / 2), 8))
+    highest, rng = (count - 1) // (2 * harmonics), ensemble.rng("fast")
+    slow = np.arange(1, max(highest // (2 * harmonics), 1) + 1)
+
+    def curve(column: int) -> Array:
+        frequencies = np.resize(rng.permutation(slow), dimension)
+        frequencies[column] = highest
+        turns = np.outer(np.arange(count), frequencies) % count / count + rng.random(dimension)
+        return inputs.from_unit(0.5 + np.arcsin(np.sin(2 * np.pi * turns)) / np.pi)
+
+    powers: dict[str, list[Array]] = {}
+    references, shapes = dict[str, Reference](), {}
+    curves = (curve(column) for _ in range(replicates) for column in range(dimension))
+    # The model gets them all at once, to fill the workers; a surrogate one at a time, to spare memory.
+    for x in curves if stand_in.surrogate else [np.concatenate(list(curves))]:
+        for name, y in stand_in.chosen(ensemble.evaluate(x).outputs).items():
+            shapes[name], y = y.shape[1:], y.reshape(len(x) // count, count, -1)
+            reference = references.get(name) or references.setdefault(name, Reference.of(y))
+            powers.setdefault(name, []).extend(_powers(reference.measure(line), highest, harmonics) for line in y)
+    found = {}
+    for name, reference in references.items():
+
+        def shares(sums: Array, reference: Reference = reference) -> dict[str, Array]:
+            own, fast_part, whole = np.moveaxis(sums, 2, 0)
+            return {"first_order": reference.shares(own, whole), "total": reference.shares(fast_part, whole)}
+
+        blocks, error = np.reshape(powers[name], (replicates, dimension, 3, -1)), stand_in.error(name)
+        measures: dict[str, Estimate | Array] = {
+            kind: allowing_for(error, estimate) for kind, estimate in jackknife(shares, blocks[:, None]).items()
+        }
+        measures["variance"] = reference.variance(blocks[:, :, 2].mean(axis=(0, 1)))
+        found[name] = ranked(Indices, inputs.columns, shapes[name], measures, error)
+    return SobolResult(
+        method="fast",
+        outputs=found,
+        route="spectrum",
+        logged=tuple(filter(stand_in.logs, found)),
+        members={column: (column,) for column in inputs.columns},
+        **stand_in.record(*constant_notes(found)),
+    )
+
+
+def _powers(y: Array, frequency: int, harmonics: int) -> Array:
+    """Return the variance at an input's harmonics, above the other inputs' band, and in all."""
+    ok, steps = np.isfinite(y).all(axis=1), np.arange(len(y))
+    if not ok.all():
+        y = np.column_stack([np.interp(steps, steps[ok], entry[ok], period=len(y)) for entry in y.T])
+    spectrum = 2 * np.abs(np.fft.rfft(y - y[0], axis=0) / len(y)) ** 2
+    spectrum[-1] /= 2 - len(y) % 2
+    parts = spectrum[frequency : harmonics * frequency + 1 : frequency], spectrum[frequency // 2 + 1 :], spectrum[1:]
+    return np.array([part.sum(axis=0) for part in parts])

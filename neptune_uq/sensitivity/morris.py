@@ -1,0 +1,139 @@
+"""Morris's elementary effects, on a radial design: cheap screening that sees interactions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from neptune_uq.core.arrays import Array, BoolArray
+from neptune_uq.core.display import Chart, Series
+from neptune_uq.core.method import Count, Names, method
+from neptune_uq.designs import design_named
+from neptune_uq.numerics.jackknife import jackknife
+from neptune_uq.numerics.shares import Reference, centred_variance
+from neptune_uq.sensitivity.factors import Factors, Groups
+from neptune_uq.sensitivity.ranking import ByInput, Intervals, Ranked, constant_notes, ranked
+from neptune_uq.sensitivity.screening import Screen
+from neptune_uq.sensitivity.sets import SetRuns, Sets, default_count
+from neptune_uq.surrogates.stand_in import model_behind
+from neptune_uq.surrogates.training import AnySource, Transform
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effects(Ranked):
+    """The mean size, mean and spread of each input's effects, in output units over its whole range of probability.
+
+    An input with many components has no signed effect. `total` is a rough total index, for screening.
+    """
+
+    ranked_by: ClassVar[str] = "mu_star"
+
+    mu_star: ByInput
+    mu_star_interval: Intervals
+    mu: ByInput
+    sigma: ByInput
+    total: ByInput
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class MorrisResult(Screen):
+    title: ClassVar[str] = "Elementary effects"
+    headings: ClassVar[Mapping[str, str]] = {"mu_star": "mu*", "mu": "mu", "sigma": "sigma", "total": "rough total"}
+    drawn: ClassVar[tuple[str, ...]] = ("mu_star",)
+
+    def _axis(self, name: str) -> str:
+        return f"effect on {self.subject(name)}" + (f" ({self.unit(name)})" if self.unit(name) else "")
+
+    def charts(self) -> list[Chart]:
+        charts = super().charts()
+        for name, output in self.outputs.items():
+            own = output.whole
+            points = [Series(kind="points", x=[own.mu_star[k]], y=[own.sigma[k]], label=k) for k in own.ranking[:8]]
+            title = f"Size and spread of the effects on {name}"
+            charts += [Chart(title=title, series=points, x_label="mu*", y_label="sigma")] * bool(points)
+        return charts
+
+
+@method
+def morris(
+    source: AnySource,
+    /,
+    *,
+    outputs: Names = None,
+    samples: Count | None = None,
+    groups: Groups = None,
+    transform: Transform = None,
+    seed: int | None = None,
+) -> MorrisResult:
+    """Screen inputs by the effect of moving each alone, from several base points, by a quarter of its range or more.
+
+    Args:
+        outputs: The outputs to analyse. By default, all.
+        samples: The base points. Each takes one run more than there are inputs. By default 32 on the model.
+        groups: Inputs to move as one, such as `{ transport = ["chi", "D"] }`.
+        transform: "log" analyses the logarithm of each output; `{ NAME = "log" }`, of some.
+        seed: The seed for sampling a surrogate.
+    """
+    stand_in = model_behind(source, outputs=outputs, transform=transform, seed=seed)
+    factors = Factors.of(stand_in.inputs, groups)
+    factors.require_independent(stand_in.inputs, "morris")
+    width, single = len(factors) + 1, factors.columns.sum(axis=1) == 1
+    count = samples or default_count(stand_in, width, 32, 1024)
+    derive = partial(_radial, columns=factors.columns)
+    runs = SetRuns(
+        stand_in,
+        Sets(f"morris-{factors.key}", design_named("lhs", count), 2 * stand_in.inputs.dimension, width, derive),
+        count,
+    )
+    references, sums = dict[str, Reference](), dict[str, list[list[Array]]]()
+    for block in runs:
+        u = block.unit()
+        moves = u[:, 1:] - u[:, :1]
+        # A discrete input may not have moved at all.
+        steps = np.where(single, moves.sum(axis=2), np.abs(moves).max(axis=2))[..., None]
+        for name, values in block.y.items():
+            y = (references.get(name) or references.setdefault(name, Reference.of(values))).measure(values)
+            changes, ran = y[:, 1:] - y[:, :1], np.isfinite(y).reshape(-1, y.shape[2])
+            used = np.isfinite(changes) & (steps != 0)
+            effects, flat = np.where(used, changes, 0) / np.where(used, steps, 1), np.nan_to_num(y).reshape(ran.shape)
+            parts = used, np.abs(effects), effects, effects**2, np.nan_to_num(changes) ** 2, ran, flat, flat**2
+            sums.setdefault(name, []).append([part.sum(axis=0).astype(float) for part in parts])
+    found = {}
+    for name, reference in references.items():
+        estimates = jackknife(partial(_statistics, reference, single), sums[name])
+        measures = {k: e.clipped(0, np.inf) if k == "mu_star" else e.value for k, e in estimates.items()}
+        found[name] = ranked(Effects, factors.labels, block.shapes[name], measures, stand_in.error(name))
+    return MorrisResult(
+        method="morris",
+        outputs=found,
+        logged=tuple(filter(stand_in.logs, found)),
+        members=factors.members,
+        **stand_in.record(*runs.notes(), *constant_notes(found)),
+    )
+
+
+def _radial(pairs: Array, columns: BoolArray) -> Array:
+    base, shifts = np.split(pairs, 2, axis=1)
+    # Steps of many lengths, since one fixed length is blind to an effect with that period.
+    moved = (base + 0.25 + shifts / 2) % 1
+    return np.where(np.vstack([np.zeros_like(columns[:1]), columns]), moved[:, None], base[:, None])
+
+
+def _statistics(reference: Reference, single: BoolArray, *sums: Array) -> dict[str, Array]:
+    used, sizes, effects, squares, changes, *spread = sums
+    variance = centred_variance(*spread)[:, None]
+    varies = reference.varies(variance)
+
+    def in_units(values: Array) -> Array:
+        values = np.where(varies, values * reference.unit, np.nan)
+        mean = np.nansum(values, axis=-1, keepdims=True) / varies.sum(axis=-1, keepdims=True)
+        return np.concatenate([values, mean], axis=-1)
+
+    return {
+        "mu_star": in_units(sizes / used),
+        "mu": np.where(single[:, None], in_units(effects / used), np.nan),
+        "sigma": in_units(np.sqrt(np.maximum(centred_variance(used, effects, squares), 0))),
+        "total": reference.shares(changes / (2 * used), variance),
+    }

@@ -1,0 +1,213 @@
+"""Kriging: a Gaussian process through the runs, which knows where it is unsure."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from annotated_types import Ge
+
+from neptune_uq.core.arrays import Array, IntArray
+from neptune_uq.core.ensemble import as_ensemble
+from neptune_uq.core.errors import StudyError
+from neptune_uq.core.method import Count, Names, method
+from neptune_uq.core.samples import MultiSamples, Samples, as_matrix
+from neptune_uq.designs import DesignName, design_named
+from neptune_uq.surrogates.kriging_kernels import Kernel
+from neptune_uq.surrogates.kriging_process import GaussianProcess, Trend, fit_process
+from neptune_uq.surrogates.scaling import Scaling
+from neptune_uq.surrogates.training import (
+    AnySource,
+    Training,
+    Transform,
+    restored,
+    runs_a_model,
+    runs_of,
+    training_data,
+)
+from neptune_uq.surrogates.validation import HeldOut, ValidatedSurrogate, fitted_output, poor_fit_notes, sampled_moments
+
+MAX_ROWS = 10_000
+ROWS_A_LEVEL = 1000
+CANDIDATES = 1024
+MOMENT_SAMPLES = 2**12
+
+Chain = tuple[GaussianProcess, ...]
+"""A process for each fidelity. Each fits what a multiple of the one before leaves."""
+
+
+def _mean(chain: Sequence[GaussianProcess], z: Array) -> Array:
+    found = chain[0].mean(z)
+    for process in chain[1:]:
+        found = process.lower_weight * found + process.mean(z)
+    return found
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Kriging(ValidatedSurrogate):
+    """`kernel` and `lengths` are each output's, at the last fidelity. Lengths are in the inputs' own spreads."""
+
+    kernel: Mapping[str, str]
+    lengths: Mapping[str, Mapping[str, float]]
+    scaling: Scaling = field(repr=False)
+    processes: Mapping[str, Chain] = field(repr=False)
+
+    def _predict(self, x: Array) -> dict[str, Array]:
+        z = self.scaling(x)
+        return {
+            name: restored(_mean(chain, z), np.shape(self.outputs[name].mean), name in self.logged)
+            for name, chain in self.processes.items()
+        }
+
+    def variance(self, x: Any) -> dict[str, Array]:
+        """Return the variance of each prediction's error: for a logged output, that of its logarithm."""
+        z, found = self.scaling(as_matrix(self.inputs, x)), {}
+        for name, chain in self.processes.items():
+            total = np.zeros(1)
+            for process in chain:
+                total = process.lower_weight**2 * total + process.variance(z)
+            found[name] = restored(total, np.shape(self.outputs[name].mean), False)
+        return found
+
+
+@method
+def kriging(
+    source: AnySource,
+    /,
+    *,
+    outputs: Names = None,
+    samples: Count | list[Count] | None = None,
+    design: DesignName = "lhs",
+    kernel: Kernel | Literal["auto"] = "auto",
+    trend: Trend = "constant",
+    noise: Annotated[float, Ge(0)] | str | None = None,
+    gradients: str | None = None,
+    add: Count | None = None,
+    batch: Count = 8,
+    transform: Transform = None,
+    seed: int | None = None,
+) -> Kriging:
+    """Fit a Gaussian process, by restricted maximum likelihood. Its error is that of leaving out each run in turn.
+
+    Runs of several fidelities give recursive co-kriging.
+
+    Args:
+        outputs: The outputs to fit. By default, all.
+        samples: How many runs to make, or to take from those stored. A list gives a number for each fidelity.
+        design: How the inputs of new runs are drawn.
+        kernel: "auto" takes the most likely.
+        trend: A number is a known mean (simple kriging), "constant" is ordinary kriging, and the rest are universal.
+        noise: The variance of a run's noise, or the name of an output that holds each run's. By default it is fitted.
+        gradients: The name of an output that holds the derivatives of the one output fitted, by each input in order.
+        add: How many more runs to make, where the fit is least sure.
+        batch: How many of those to make at once.
+        transform: "log" fits the logarithm of each output; `{ NAME = "log" }`, of some.
+        seed: The seed for sampling a surrogate.
+    """
+    if add and not runs_a_model(source):
+        raise StudyError("add makes new runs, so it needs the model as its source.")
+    if isinstance(samples, int) and samples + (add or 0) > MAX_ROWS:
+        raise _too_many(samples + (add or 0))
+    extras = [name for name in (noise, gradients) if isinstance(name, str)]
+    ensemble = as_ensemble(source, seed) if runs_a_model(source) else None
+    levels, notes = _levels(ensemble or source, samples, design)
+    names = outputs or [name for name in levels[-1].outputs if name not in extras]
+    scaling = Scaling.of(levels[0].inputs, levels[0].x[np.isfinite(levels[0].x).all(axis=1)])
+    processes: dict[str, Chain] = {}
+    for remaining in [*range(add or 0, 0, -batch), 0]:
+        trainings = [training_data(runs, outputs=names, transform=transform) for runs in levels]
+        if gradients and (len(levels) > 1 or list(trainings[0].shapes.values()) != [()] or kernel == "exponential"):
+            raise StudyError("gradients go with one scalar output, one fidelity, and a kernel that is not exponential.")
+        fit = partial(_chain, scaling, levels, trainings, noise, gradients, kernel=kernel, trend=trend)
+        processes = {name: fit(name, processes.get(name) if remaining else None) for name in trainings[-1].shapes}
+        if ensemble and remaining:
+            x = ensemble.inputs.from_unit(ensemble.rng(f"add {remaining}").random((CANDIDATES, scaling.centre.size)))
+            covariances = [chain[-1].covariance(scaling(x)) for chain in processes.values()]
+            levels[-1] = levels[-1].joined(ensemble.evaluate(x[least_sure(covariances, min(batch, remaining))]))
+    last = replace(
+        trainings[-1], ensemble=ensemble, left_out=0 if hasattr(source, "method") else trainings[-1].left_out
+    )
+    moments = sampled_moments(
+        lambda x: {name: last.restore(name, _mean(chain, scaling(x))) for name, chain in processes.items()},
+        last.inputs,
+        MOMENT_SAMPLES,
+    )
+    fitted = {}
+    for name, chain in processes.items():
+        y = last.parts[0].y[name]
+        held_out = HeldOut(actual=y, predicted=y - chain[-1].left_out.reshape(y.shape))
+        fitted[name] = fitted_output(last, name, [held_out], *moments[name])
+    return Kriging(
+        **last.fields("kriging", fitted, *notes, *poor_fit_notes(fitted)),
+        kernel={name: chain[-1].kernel for name, chain in processes.items()},
+        lengths={name: dict(zip(last.inputs.columns, chain[-1].lengths.tolist())) for name, chain in processes.items()},
+        scaling=scaling,
+        processes=processes,
+    )
+
+
+def _too_many(count: int) -> StudyError:
+    return StudyError(f"kriging {count:,} values is past the limit of {MAX_ROWS:,}. Give fewer samples, or use pce.")
+
+
+def _levels(source: Any, samples: int | list[int] | None, design: str) -> tuple[list[Samples], list[str]]:
+    """Return the runs of each fidelity, cheapest first, and any notes."""
+    if isinstance(samples, list):
+        fidelities = getattr(source, "fidelities", ())
+        if len(samples) != len(fidelities) or samples != sorted(samples, reverse=True) or samples[0] > MAX_ROWS:
+            raise StudyError(f"samples must list falling numbers, up to {MAX_ROWS:,}, one for each of the fidelities.")
+        # A sequence, so that each fidelity's points are well spread and among those of the one before.
+        entropy, inputs = int(source.rng("kriging").integers(2**63)), source.inputs
+        x = inputs.from_unit(design_named("sobol").points(entropy, 0, samples[0], inputs.dimension))
+        return list(source.evaluate_many({f: x[:count] for f, count in zip(fidelities, samples)}).values()), []
+    runs = runs_of(source, samples, design)
+    if not isinstance(runs, MultiSamples):
+        return [runs], []
+    levels = [runs.at(fidelity) for fidelity in runs.fidelities]
+    notes = [f"At most {ROWS_A_LEVEL:,} runs of each fidelity were used."] * (max(map(len, levels)) > ROWS_A_LEVEL)
+    # The last are those that the next fidelity shares.
+    return [level.take(slice(-ROWS_A_LEVEL, None)) for level in levels], notes
+
+
+def _chain(
+    scaling: Scaling,
+    levels: list[Samples],
+    trainings: list[Training],
+    noise: float | str | None,
+    gradients: str | None,
+    name: str,
+    start: Chain | None,
+    **settings: Any,
+) -> Chain:
+    chain: list[GaussianProcess] = list(start[:-1]) if start else []
+    for runs, training in list(zip(levels, trainings))[len(chain) :]:
+        part = training.parts[0]
+        z, y, slopes = scaling(part.x), part.y[name], None
+        if (count := len(z) * (1 + bool(gradients) * z.shape[1])) > MAX_ROWS:
+            raise _too_many(count)
+        variances = runs[noise][part.rows] if isinstance(noise, str) else noise
+        if isinstance(variances, np.ndarray) and (variances.ndim > 1 or not (variances >= 0).all()):
+            raise StudyError(f'noise = "{noise}" must hold one variance, 0 or more, for each run.')
+        if gradients:
+            slopes = runs[gradients][part.rows].reshape(len(z), -1)
+            if slopes.shape != z.shape or not np.isfinite(slopes).all():
+                raise StudyError(f'gradients = "{gradients}" must hold {z.shape[1]} finite derivatives for each run.')
+            slopes = slopes * scaling.stretch(part.x) / (np.exp(y) if name in training.logged else 1)
+        lower = _mean(chain, z) if chain else None
+        earlier = start[-1] if start else None
+        chain.append(fit_process(z, y, noise=variances, gradients=slopes, lower=lower, start=earlier, **settings))
+    return tuple(chain)
+
+
+def least_sure(covariances: list[Array], count: int) -> IntArray:
+    """Return the candidates with most variance, each chosen as if those before it had been run."""
+    covariance = sum(c / (c.diagonal().max() or 1) for c in covariances) + np.zeros_like(covariances[0])
+    chosen: list[int] = []
+    for _ in range(min(count, len(covariance))):
+        variances = covariance.diagonal().copy()
+        variances[chosen] = -np.inf
+        chosen.append(best := int(variances.argmax()))
+        if variances[best] > 1e-12:
+            covariance -= np.outer(covariance[best], covariance[best] / variances[best])
+    return np.array(chosen)
