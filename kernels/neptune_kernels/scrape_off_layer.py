@@ -59,6 +59,13 @@ class ScrapeOffLayer:
         with borrowed_solver(comm, self.petsc_options) as solver:
             return Fields.of(sample, grid, solver.solve(sample, [grid])[grid])
 
+    def steady_equations(self, **settings: Any) -> Any:
+        """Return one grid's residual and Jacobian, for `continuation`."""
+        from neptune_kernels.solver.equations import SteadyEquations
+
+        self.prepare()
+        return SteadyEquations(checked_grid(**settings))
+
     def check(self, **settings: Any) -> None:
         checked_grid(**settings)
 

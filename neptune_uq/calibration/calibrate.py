@@ -13,7 +13,7 @@ from neptune_uq.calibration.check import WORTH_CORRECTING, PosteriorCheck, check
 from neptune_uq.calibration.diagnostics import GOOD_R_HAT
 from neptune_uq.calibration.identifiability import identifiability_notes, unidentified
 from neptune_uq.calibration.likelihood import Likelihood
-from neptune_uq.calibration.measurements import Measurements, measurements_in, read_columns
+from neptune_uq.calibration.measurements import POSITION, STD, Measurements, measurements_in, read_columns
 from neptune_uq.calibration.modes import laplace, modular, require_finite
 from neptune_uq.calibration.predictions import at_places, misfit_chance, places_in, predictions
 from neptune_uq.calibration.problem import chosen_embedded, chosen_parameters, likelihood_of
@@ -25,6 +25,7 @@ from neptune_uq.core.arrays import Array
 from neptune_uq.core.ensemble import Ensemble, as_ensemble
 from neptune_uq.core.errors import StudyError, located
 from neptune_uq.core.method import Count, Names, Positive, chosen_names, method
+from neptune_uq.core.outputs import Output
 from neptune_uq.core.surrogate import Surrogate
 from neptune_uq.surrogates.true_model import joint_usage, surrogate_in, true_model, varying
 
@@ -200,6 +201,11 @@ def calibrate(
 def _measured(view: Ensemble, table: Any, outputs: Names, ignore: Sequence[str]) -> Measurements:
     with located("measurements"):
         columns = read_columns(table, view.inputs, view.model.outputs, ignore)
+        known = {*view.inputs.entries, *view.model.outputs, POSITION}
+        if isinstance(table, Path) and any(name.removesuffix(STD) not in known for name in columns):
+            # A plain function declares no outputs, so one run shows how it spells them.
+            spelt = dict.fromkeys(view.evaluate(view.inputs.median()).outputs, Output()) | view.model.outputs
+            columns = read_columns(table, view.inputs, spelt, ignore)
         data = measurements_in(columns, view.inputs, view.model.outputs)
     kept = chosen_names(outputs, data.observed, "measured output")
     return replace(data, observed={name: data.observed[name] for name in kept})

@@ -36,6 +36,8 @@ class Model:
       prepare()              load or compile, once in each process, off the clock;
       identity()             text, or a dict of texts, that changes when its answers would;
       describe()             a line for the run's header;
+      steady_equations(**settings)  for `continuation`: an object with `solve(x)` for a state vector,
+                             `linearised(state, x)` for the residual and Jacobian, and `outputs(state, x)`;
       fields(x, **settings)  the full solution, with a `charts()` method, for `replay`.
     """
 
@@ -135,7 +137,8 @@ def seconds_in(duration: float | str) -> float:
 
 def _own_outputs(solver: Any) -> Mapping[str, Output]:
     # A surrogate's `outputs` are its statistics, so it keeps its declarations under another name.
-    return getattr(solver, "declared_outputs", getattr(solver, "outputs", {}))
+    own = getattr(solver, "declared_outputs", getattr(solver, "outputs", {}))
+    return own if isinstance(own, Mapping) else {}
 
 
 def _check_call(function: Any, what: str, /, *arguments: Any, **keywords: Any) -> None:

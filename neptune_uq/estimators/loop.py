@@ -106,7 +106,7 @@ class Loop:
         costs, dearest = self._expected_costs(terms), self._expected_costs(plan.terms).max()
         least = FEWEST if self.goal.design == "random" else 2 * REPLICATES
         counts = np.clip(FEWEST * np.sqrt(dearest / costs), least, LARGEST_PILOT)
-        counts[[term is plan.terms[0] for term in terms] & (counts < FIRST_PILOT)] = FIRST_PILOT
+        counts[np.array([term is plan.terms[0] for term in terms], bool) & (counts < FIRST_PILOT)] = FIRST_PILOT
         if terms and None not in map(self._known_cost, terms):
             counts = self._affordable(counts, costs, least)
         rounded = counts if self.goal.design == "random" else 2 ** np.floor(np.log2(counts))

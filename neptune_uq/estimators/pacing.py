@@ -157,7 +157,8 @@ class Pacer:
             wanted = cheap if cheap @ self.costs <= self.budget else wanted
             if not (wanted > self.counts).any():
                 wanted = optimal_counts(self._loads(self.counts), self.costs, least, self.budget)
-        elif learning.any():
+            return np.minimum(wanted, np.maximum(8 * self.counts, least)), wanted
+        if learning.any():
             gain = np.where(learning, np.maximum(wanted / self.counts / 1.4, 1) ** (LEARNING_RATE / 1.5), 1)
             wanted = optimal_counts(loads / gain, self.costs, least, self.budget)
         steady = self.counts.min() >= STEADY_ROWS / 16 and not learning.any()

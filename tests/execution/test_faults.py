@@ -57,17 +57,17 @@ def gone(process):
 
 @pytest.mark.parametrize("ranks", [None, 3])
 def test_each_fault_costs_its_own_sample_even_inside_a_batch(folder, ranks):
-    folder.write(model_py=EVERY_FAULT, study_toml=STUDY.format(model="timeout = 1.5\nretries = 0", samples=900))
+    folder.write(model_py=EVERY_FAULT, study_toml=STUDY.format(model="timeout = 1.5\nretries = 0", samples=1500))
     folder.run(ranks=ranks)
 
     archive = uq.Archive(folder.path / "study-results")
     rows = archive.to_frame()
     expected = [STATUSES[int(a * 500)] if a * 500 < 9 else "ok" for a in rows["a"]]
     assert set(expected) == {"ok", *STATUSES}
-    assert list(rows["status"]) == expected and len(rows) == 900
+    assert list(rows["status"]) == expected and len(rows) == 1500
     good = rows[rows["status"] == "ok"]
     assert np.array_equal(good["y"], good["a"])
-    assert folder.results()["runs"]["failed"] == 900 - len(good)
+    assert folder.results()["runs"]["failed"] == 1500 - len(good)
     crash = next(failure for failure in archive.failures(100) if "Segmentation" in failure.reason)
     assert "model.py" in crash.details
     assert folder.lines("children")

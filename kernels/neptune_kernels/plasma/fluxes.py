@@ -7,12 +7,22 @@ from neptune_kernels.plasma.physics import Cell, atom_transport, sound_speed, sp
 from neptune_kernels.plasma.units import ELECTRON_MASS, MASS, TARGET_PITCH
 
 VISCOUS_LENGTH = 0.04
+STEEPEST_RISE = 2.0
 
 
 @inlined
 def upwinding(peclet: Dual) -> Dual:
     """Go smoothly from central differences (0) to upwind ones (1, with the sign of the flow)."""
     return peclet / sqrt(36.0 + peclet * peclet)
+
+
+@inlined
+def within_supply(face: Dual, upwind: Dual) -> Dual:
+    """Bound a face's density by a multiple of the upwind cell's, which an unresolved front would otherwise empty."""
+    if face.value <= STEEPEST_RISE * upwind.value:
+        return face
+    excess = face - STEEPEST_RISE * upwind
+    return STEEPEST_RISE * upwind + excess * upwind / (upwind + excess)
 
 
 @inlined
@@ -35,7 +45,8 @@ def parallel_fluxes(
     """Return the particle, energy and atom fluxes through an s face, which lies `weight` of the way from a to b."""
     u, fall = a.u, a.T - b.T
     n, T = a.n + weight * (b.n - a.n), a.T - weight * fall
-    particles = u * (n + (0.5 * damping) * (a.n - b.n) * u / sqrt(u * u + 0.01 * T))
+    carried = n + (0.5 * damping) * (a.n - b.n) * u / sqrt(u * u + 0.01 * T)
+    particles = u * within_supply(carried, a.n if u.value > 0 else b.n)
 
     scaling_a, scaling_b = spitzer_scaling(a.T), spitzer_scaling(b.T)
     by_atoms = 1.25 * (atom_transport(a, physics) + atom_transport(b, physics))

@@ -11,7 +11,7 @@ from neptune_kernels.plasma.coefficients import Coefficients, Sample, isolated_l
 from neptune_kernels.plasma.grid import Grid, centres
 from neptune_kernels.plasma.lines import Layout
 from neptune_kernels.plasma.transport_field import transport_shape
-from neptune_kernels.plasma.units import DENSITY, TEMPERATURE, Array
+from neptune_kernels.plasma.units import ATOMS, DENSITY, TEMPERATURE, Array
 
 FUELLING_RATE = 5e3 * units.TIME_UNIT
 # These four were fitted to the 2-D model.
@@ -60,7 +60,8 @@ def tubes(x: Sample, grid: Grid, layout: Layout, upstream: Upstream, fuelling: f
     given = isolated_lines(x, grid, layout)
     window = given.width[:, None] * (grid.ballooning * given.length)
     given.drain[:] = fuelling * window
-    given.source[..., DENSITY] = given.drain * upstream.density[:, None]
+    # Beyond a front that recombines fully, nothing else feeds a tube, and a trace of plasma keeps ln n finite.
+    given.source[..., DENSITY] = given.drain * upstream.density[:, None] + given.source[..., ATOMS]
     given.source[..., TEMPERATURE] = window * upstream.heat_flux[:, None] / (units.X_POINT * x["connection_length"] / 2)
     return given
 

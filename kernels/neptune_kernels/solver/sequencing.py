@@ -19,7 +19,14 @@ from neptune_kernels.solver.problem import Problem
 COLD = Pace(time_step=1e-3, step_size=0.5, iterations=200)
 FROM_NOMINAL = Pace(time_step=1.0, step_size=0.5, iterations=60)
 FROM_COARSER = Pace(time_step=1e6, step_size=0.5, iterations=60)
-RESTARTS = (Pace(time_step=1e-3, step_size=0.15, iterations=400), Pace(time_step=1e-3, step_size=0.04, iterations=1500))
+# Small steps follow a front faithfully. Large ones step over the oscillation about a steady state that is unstable.
+RESTARTS = tuple(
+    Pace(time_step=1e-3, step_size=size, iterations=iterations)
+    for size, iterations in [(0.15, 400), (1.0, 300), (0.3, 600), (2.0, 300), (0.04, 1500)]
+)
+ON_A_RAMP = (Pace(time_step=1e6, step_size=1.0, iterations=20), Pace(time_step=1.0, step_size=0.5, iterations=150))
+RAMP_STEPS = 60
+
 # Below this many cells each rank solves the grid by itself, which is quicker than sharing it.
 LEAST_SHARED_CELLS = 1500
 
@@ -60,7 +67,30 @@ class Solver:
             problem.state[...] = problem.domain.share_of(guess)
             if march(problem, attempt):
                 return problem.domain.gather(problem.state)
+        if self._ramped(x, problem):
+            return problem.domain.gather(problem.state)
         raise NotConverged(f"Newton's method found no steady state on the {grid} grid, even with small time steps.")
+
+    def _ramped(self, x: Sample, problem: Problem) -> bool:
+        """Move the inputs from their nominal values by steps, with Newton's method, which finds unstable states too."""
+        if x is NOMINAL:
+            return False
+        state, share, stride = self.solve(NOMINAL, [problem.grid])[problem.grid], 0.0, 0.25
+        for _ in range(RAMP_STEPS):
+            trial = min(share + stride, 1.0)
+            problem.pose(x if trial == 1 else {name: at + trial * (x[name] - at) for name, at in NOMINAL.items()})
+            for pace in ON_A_RAMP:
+                problem.state[...] = problem.domain.share_of(state)
+                if arrived := march(problem, pace):
+                    break
+            if not arrived:
+                # Past a stretch in which it finds nothing, there may be a state again.
+                stride = stride / 2 if stride > 0.01 else 0.3 * (1 + share)
+            elif trial == 1:
+                return True
+            else:
+                state, share, stride = problem.domain.gather(problem.state), trial, 1.5 * stride
+        return False
 
     def _nominal_state(self, grid: Grid) -> Array:
         if grid not in self._nominal:

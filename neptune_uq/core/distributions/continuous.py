@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from neptune_uq.core.arrays import Array
-from neptune_uq.core.distributions.base import Distribution, require_finite, require_ordered, require_positive
+from neptune_uq.core.distributions.base import EDGE, Distribution, require_finite, require_ordered, require_positive
 from neptune_uq.core.errors import StudyError
 
 
@@ -78,7 +78,9 @@ class Normal(Distribution):
         from scipy.special import ndtri
 
         side, at_low, at_high = self._kept_probabilities()
-        return np.clip(self.mean + side * self.std * ndtri(at_low + (at_high - at_low) * u), self.low, self.high)
+        # The sum can round up to 1, whose quantile is infinite.
+        scores = ndtri(np.minimum(at_low + (at_high - at_low) * u, 1 - EDGE))
+        return np.clip(self.mean + side * self.std * scores, self.low, self.high)
 
     def cdf(self, x: Array) -> Array:
         from scipy.special import ndtr

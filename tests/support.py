@@ -1,0 +1,40 @@
+"""Small models with known answers."""
+
+import numpy as np
+
+import neptune_uq as uq
+
+UNIT = uq.Uniform(low=0, high=1)
+NORMAL = uq.Normal(mean=0, std=1)
+
+
+def ensemble_of(function, seed=0, fidelities=None, max_failed=0.05, **inputs):
+    """A vectorised model. A function that returns no dict gives the output "y"."""
+
+    def solve(x, **settings):
+        found = function(**x, **settings)
+        return found if isinstance(found, dict) else {"y": found}
+
+    model = uq.Model(solve, vectorized=True, fidelities=fidelities, max_failed=max_failed, retries=0)
+    return uq.Ensemble(model, uq.Inputs(**inputs), seed=seed)
+
+
+def linear(seed=0, offset=0.0, scale=1.0):
+    """y = a + 2 b: mean 1.5, std 0.645497, and indices 0.2 and 0.8."""
+    return ensemble_of(lambda a, b: offset + scale * (a + 2 * b), seed, a=UNIT, b=UNIT)
+
+
+def covered(intervals, exact):
+    low, high = np.array(intervals).T
+    return float(np.mean((low <= exact) & (exact <= high)))
+
+
+def shown(result):
+    """Everything that a result can display, drawn, so that a test fails if any of it does."""
+    import io
+    import json
+
+    json.dumps(result.to_json(), allow_nan=False)
+    for figure in result.figures():
+        figure.savefig(io.BytesIO(), format="png", dpi=20)
+    return repr(result)
