@@ -8,7 +8,7 @@ from neptune_uq.core.errors import listing
 
 PROBES = 6
 # A parameter whose spread falls below this share of its prior's has been identified, whatever is left of it.
-NARROW = 0.3
+NARROW = 0.55
 # A parameter takes part in a direction in which it has at least this weight.
 PART = 0.2
 

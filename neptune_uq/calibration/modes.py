@@ -16,6 +16,9 @@ LogDensity = Callable[[Array], Array]
 AT_A_BOUND = 5.5
 FAR_OUT = 30.0
 STARTS = 3
+FEW_VALUES = 200
+WIDER = 1.4
+RAISES = np.linspace(0, 1, 21)
 
 
 def maximise(objective: LogDensity, start: Array, factor: Array, step: float = 1e-3) -> tuple[Array, float]:
@@ -125,7 +128,8 @@ def modular(likelihood: Likelihood, rng: np.random.Generator) -> Likelihood:
     free, observed = likelihood.free, likelihood.forward.measurements.observed
     w = laplace(likelihood, rng)[0].means[0].copy()
 
-    def marginal(unknowns: Array) -> Array:
+    def linear_posterior(unknowns: Array) -> tuple[Array, Array, Array]:
+        """Return the unknowns' log density, and the free inputs' means and variances."""
         errors = likelihood.error_values(np.hstack([np.zeros((len(unknowns), free)), unknowns]))
         gram, total = np.zeros((len(unknowns), free + 1, free + 1)), log_standard_normal(unknowns)
         for name, vectors in linear.items():
@@ -134,8 +138,13 @@ def modular(likelihood: Likelihood, rng: np.random.Generator) -> Likelihood:
             white, log_scale = likelihood.whitened(name, errors, variance, stacked)
             gram, total = gram + white @ white.transpose(0, 2, 1), total - log_scale
         precision, pull = gram[:, :free, :free] + np.eye(free), gram[:, :free, free:]
-        explained = (pull * np.linalg.solve(precision, pull)).sum(axis=(1, 2))
-        return total - (gram[:, free, free] - explained + np.linalg.slogdet(precision)[1]) / 2
+        covariance = np.linalg.inv(precision)
+        means = covariance @ pull
+        total -= (gram[:, free, free] - (pull * means).sum(axis=(1, 2)) + np.linalg.slogdet(precision)[1]) / 2
+        return total, means[..., 0], np.einsum("bii->bi", covariance)
+
+    def marginal(unknowns: Array) -> Array:
+        return linear_posterior(unknowns)[0]
 
     for _ in range(2):
         values, linear = likelihood.forward(w[None, :free]), {}
@@ -145,4 +154,16 @@ def modular(likelihood: Likelihood, rng: np.random.Generator) -> Likelihood:
         w[free:] = maximise(marginal, w[free:], np.eye(len(w) - free))[0]
         fixed = likelihood.with_errors_fixed(w)
         w[:free] = maximise(fixed.log_posterior, w[:free], np.eye(free), 1e-5)[0]
-    return fixed
+    # Fixing the unknowns hides their own uncertainty, so the amplitudes are raised until the inputs' variances have it.
+    strengths, axes = np.linalg.eigh(curvature(marginal, w[free:], np.eye(len(w) - free)))
+    few = max(len(seen.values) for seen in observed.values()) <= FEW_VALUES
+    white = rng.standard_normal((256 if few else 32, len(strengths)))
+    white[0] = 0
+    logs, means, variances = linear_posterior(w[free:] + WIDER * white / np.sqrt(np.maximum(strengths, 0.5)) @ axes.T)
+    logs = logs - log_standard_normal(white)
+    wanted = np.average(variances + np.square(means - means[0]), axis=0, weights=np.exp(logs - logs.max()))
+    amplitudes = np.array([name.endswith(".discrepancy") for name in likelihood.errors.columns])
+    raised = w[free:] + np.outer(RAISES, amplitudes)
+    enough = (linear_posterior(raised)[2] >= wanted).all(axis=1)
+    w[free:] = raised[enough.argmax() if enough.any() else -1]
+    return likelihood.with_errors_fixed(w)

@@ -59,4 +59,9 @@ Group: TypeAlias = tuple[Fidelity, ...]
 
 
 def group_label(group: Group) -> str:
-    return " | ".join(fidelity.label for fidelity in group)
+    """Return "dim=2 ns=16|32": each setting once, with a value for each member where they differ."""
+    parts = []
+    for name in dict.fromkeys(name for fidelity in group for name in fidelity.settings):
+        values = [str(fidelity.settings.get(name, "-")) for fidelity in group]
+        parts.append(f"{name}={'|'.join(values) if len(set(values)) > 1 else values[0]}")
+    return " ".join(parts) or "model"

@@ -1,5 +1,6 @@
 """A method's signature and docstring are the one declaration of its parameters, for Python, TOML and the docs."""
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -40,8 +41,9 @@ def method(function: Callable[P, R]) -> Callable[P, R]:
 
 @functools.cache
 def keyword_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    """Return the keyword-only parameters of a function or dataclass, with their annotations resolved."""
-    hints = get_type_hints(function, include_extras=True)
+    """Return the keyword-only parameters of a function or a class, with their annotations resolved."""
+    plain_class = inspect.isclass(function) and not dataclasses.is_dataclass(function)
+    hints = get_type_hints(function.__init__ if plain_class else function, include_extras=True)  # type: ignore[misc]
     parameters = inspect.signature(function).parameters
     return {
         name: parameter.replace(annotation=hints.get(name, Any))

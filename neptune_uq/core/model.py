@@ -114,7 +114,8 @@ class Model:
         unpriced = [fidelity for fidelity in group if fidelity.cost is None]
         if not unpriced:
             return float(total)
-        if hasattr(self.solver, "cost") and all(fidelity.surrogate is None for fidelity in unpriced):
+        # A surrogate's `cost` is the number that its fit took.
+        if callable(getattr(self.solver, "cost", None)) and all(fidelity.surrogate is None for fidelity in unpriced):
             return float(total + self.solver.cost([dict(fidelity.settings) for fidelity in unpriced]))
         return None
 

@@ -6,19 +6,26 @@ Each row is corrected by a fit that never saw it, so the estimate stays unbiased
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from neptune_uq.core.arrays import Array, IntArray
+from neptune_uq.core.distributions.base import normal_scores
 from neptune_uq.core.inputs import Inputs
 from neptune_uq.numerics.basis import basis_of
 from neptune_uq.numerics.expansion import Expansion
+from neptune_uq.numerics.ridges import Ridges, fit_ridges
 
 FOLDS = 4
 FEWEST_ROWS = 12
 MOST_TRAINING = 32_768
 MOST_TRAINING_IF_CHEAP = 1024
+# A network needs this many rows, and is not tried where polynomials leave less than this share of the variance.
+NETWORK_ROWS = 800
+BORROWING_ROWS = 120
+WELL_EXPLAINED = 0.004
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,10 @@ class Points:
     def joined(cls, pieces: Sequence["Points"]) -> "Points":
         return cls(np.concatenate([piece.u for piece in pieces]), np.concatenate([piece.folds for piece in pieces]))
 
+    @cached_property
+    def scores(self) -> Array:
+        return normal_scores(self.u)
+
     def variables(self, inputs: Inputs) -> Array:
         """Return the arguments of the inputs' orthonormal polynomials."""
         if inputs not in self.memo:
@@ -70,12 +81,13 @@ class Control:
     parents: Sequence["Control"]
     slopes: Array
     polynomials: Sequence[Expansion] = ()
+    networks: Sequence[Ridges] = ()
     unexplained: float = 1.0
 
     @property
     def kind(self) -> str:
         """What it is made of, for tables."""
-        parts = {"coarser fit": self.slopes.any(), "polynomial": self.polynomials}
+        parts = {"coarser fit": self.slopes.any(), "network": self.networks, "polynomial": self.polynomials}
         return " + ".join(name for name, used in parts.items() if used)
 
     def held_out(self, points: Points) -> Array:
@@ -98,7 +110,8 @@ class Control:
         return points.memo[self]
 
     def _own(self, fold: int, points: Points, rows: Any) -> Array | float:
-        return self.polynomials[fold].fluctuation(points.variables(self.inputs)[rows]) if self.polynomials else 0.0
+        own = self.polynomials[fold].fluctuation(points.variables(self.inputs)[rows]) if self.polynomials else 0.0
+        return own + self.networks[fold].fluctuation(points.scores[rows]) if self.networks else own
 
 
 def cross_fit(
@@ -120,11 +133,32 @@ def cross_fit(
     slopes = np.array([_slopes(inherited[:, train], y[train]) for train in trains])
     rests = [y[train] - np.einsum("pc,pnc->nc", s, inherited[:, train]) for s, train in zip(slopes, trains)]
     best = judged(Control(effort.inputs, parents, slopes))
-    starts = previous.polynomials if previous and previous.polynomials else [None] * FOLDS
     basis, z = basis_of(effort.inputs), points.variables(effort.inputs)
-    polynomials = [fit_sparse(basis, z[train], rest, start=start) for train, rest, start in zip(trains, rests, starts)]
-    trial = judged(replace(best, polynomials=polynomials))
-    return trial if trial.unexplained < 0.95 * best.unexplained else best
+
+    def with_polynomials(control: Control, rests: Sequence[Array]) -> Control:
+        alike = previous is not None and bool(previous.networks) == bool(control.networks)
+        starts = (previous.polynomials if previous and alike else ()) or [None] * FOLDS
+        fits = [fit_sparse(basis, z[train], rest, start=start) for train, rest, start in zip(trains, rests, starts)]
+        return _better(control, judged(replace(control, polynomials=fits)))
+
+    # Once a network has won, the plain polynomials are the dearer fit, and would lose again.
+    plain = best if previous and previous.networks else with_polynomials(best, rests)
+    teacher = next((parent.networks[0] for parent in parents if parent.networks), None)
+    if plain.unexplained < WELL_EXPLAINED:
+        return plain
+    if teacher and len(y) >= BORROWING_ROWS:
+        # A level difference has too few rows to find its own units, but turns on the same directions as the output.
+        networks = [teacher.refitted(points.scores[train], rest) for train, rest in zip(trains, rests)]
+    elif effort.network and len(y) >= NETWORK_ROWS:
+        networks = [fit_ridges(points.scores[train], rest) for train, rest in zip(trains, rests)]
+    else:
+        return plain
+    rests = [rest - n.fluctuation(points.scores[train]) for rest, n, train in zip(rests, networks, trains)]
+    return _better(plain, with_polynomials(judged(replace(best, networks=networks)), rests))
+
+
+def _better(simple: Control, trial: Control) -> Control:
+    return trial if trial.unexplained < 0.95 * simple.unexplained else simple
 
 
 def _slopes(features: Array, y: Array) -> Array:

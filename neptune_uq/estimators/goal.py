@@ -28,6 +28,7 @@ class Goal:
         design: How inputs are drawn. All but "random" take their error bars from 8 independent replicates.
         control_variate: Subtract a surrogate, fitted to the estimator's own samples, whose mean is known exactly.
             `false` gives the textbook method; "polynomial" and "network" name the strongest surrogate to try.
+            By default that is a network, unless the model is vectorised and so quicker than its training.
         seed: The seed when the source is a surrogate. An Ensemble has its own.
     """
 

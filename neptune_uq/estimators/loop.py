@@ -85,7 +85,7 @@ class Loop:
             return None
         # No clock may decide, so a model counts as cheap if it is vectorised and nothing is said about its cost.
         cheap = model.vectorized and len(model.fidelities) == 1 and model.declared_cost(model.fidelities) is None
-        network = choice == "network" or (choice is True and not cheap)
+        network = choice == "network" or (choice is True and not model.vectorized)
         return Effort(self.ensemble.inputs, network=network, cheap=cheap and not network)
 
     def _start(self, plan: Plan) -> tuple[dict[Term, int], dict[Term, int]]:

@@ -153,7 +153,7 @@ def _shortfall(tracker: Tracker, quantity: Quantity, plan: Plan) -> str:
 def _warnings(tracker: Tracker, plan: Plan, groups: Sequence[GroupSummary]) -> list[str]:
     notes = []
     if failed := sum(group.failed for group in groups):
-        notes.append(f"{failed} failed samples were left out, and the intervals are widened for what they might be.")
+        notes.append(f"Failed samples ({failed}) were left out, and the intervals are widened for what they might be.")
     for quantity in tracker.drivers:
         if max(term.count for term in plan.terms) < quantity.statistic.least:
             notes.append(

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import ndtr
 
 from neptune_uq.core.arrays import Array
 from neptune_uq.core.distributions.base import normal_scores
@@ -19,10 +20,11 @@ CANDIDATES = 300
 FIRST_SPREAD = 2.2
 SURE = 2.0
 ROUNDS_IN_AGREEMENT = 2
+DOUBT_SHARE = 0.7
 
 
 def adaptive_kriging(margin: LimitState, size: int, rtol: float, rng: np.random.Generator) -> Found:
-    """Add runs until moving the process by two standard deviations changes the probability by less than rtol / 2."""
+    """Add runs until the probability that the process expects to misjudge, on both sides together, is within rtol."""
     dimension, most = margin.view.inputs.dimension, min(margin.most, MOST_RUNS)
     count = min(16 + 4 * dimension, most)
     z = FIRST_SPREAD * normal_scores(design_named("lhs", count).points(int(rng.integers(2**63)), 0, count, dimension))
@@ -36,16 +38,18 @@ def adaptive_kriging(margin: LimitState, size: int, rtol: float, rng: np.random.
         # The widest event that the process allows, so that a region it has not yet seen draws samples too.
         widest = importance_sampling(hopeful, dimension, size, 0.1, 10 * size, rng)
         mean, std = process.mean(widest.points), np.sqrt(process.variance(widest.points))
-        doubtful = np.abs(mean) < SURE * std
-        sides = [float(widest.weights[doubtful & side].sum()) for side in (mean < 0, mean >= 0)]
-        agreed = agreed + 1 if max(sides) <= rtol / 2 * widest.weights[mean < 0].sum() else 0
+        need = widest.weights * ndtr(-np.abs(mean) / (std + 1e-300)) + 1e-300
+        doubt = float(need.sum())
+        agreed = agreed + 1 if doubt <= DOUBT_SHARE * rtol * widest.weights[mean < 0].sum() else 0
         if agreed >= ROUNDS_IN_AGREEMENT or len(z) >= most:
             break
-        need = widest.weights * np.exp(-(np.minimum(np.abs(mean) / (std + 1e-300), 30) ** 2) / 2) + 1e-300
-        pool = widest.points[rng.choice(len(need), min(CANDIDATES, len(need)), False, need / need.sum())]
-        new = pool[least_sure([process.covariance(pool)], min(max(BATCH, len(z) // 10), most - len(z)))]
+        pool = widest.points[rng.choice(len(need), min(CANDIDATES, len(need)), True, need / need.sum())]
+        pool = np.unique(pool, axis=0)
+        density = np.exp(-np.square(pool).sum(axis=1) / 4)
+        covariance = process.covariance(pool) * np.outer(density, density)
+        new = pool[least_sure([covariance], min(max(BATCH, len(z) // 10), most - len(z)))]
         z, g = np.concatenate([z, new]), np.concatenate([g, margin(new)])
-    found = importance_sampling(process.mean, dimension, 4 * size, rtol / 2, 1_000_000, rng)
+    found = importance_sampling(process.mean, dimension, 4 * size, (1 - DOUBT_SHARE) * rtol, 1_000_000, rng)
     assert found.interval is not None
-    interval = max(found.interval[0] - sides[0], 0), min(found.interval[1] + sides[1], 1)
+    interval = max(found.interval[0] - doubt, 0), min(found.interval[1] + doubt, 1)
     return replace(found, interval=interval, converged=found.converged and agreed >= ROUNDS_IN_AGREEMENT)

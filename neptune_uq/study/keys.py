@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from neptune_uq.core.distributions import Distribution
+from neptune_uq.core.method import keyword_parameters
 from neptune_uq.study.arguments import user_parameters
 
 PLAIN_TYPES = {bool: "true or false", int: "integer", float: "number", str: "text", Path: "path", Any: "any value"}
@@ -36,10 +37,10 @@ def _meanings(function: Callable[..., Any]) -> dict[str, str]:
     return {name: " ".join(text.split()) for names, text in entries for name in names.split(", ")}
 
 
-def keys_of(function: Callable[..., Any], prefix: str = "") -> list[Key]:
+def keys_of(function: Callable[..., Any], prefix: str = "", with_seed: bool = False) -> list[Key]:
     """Return the keys that a study may give, each followed by those of any table that it takes."""
     meanings, keys = _meanings(function), []
-    for name, parameter in user_parameters(function).items():
+    for name, parameter in (keyword_parameters if with_seed else user_parameters)(function).items():
         if takes := _type_text(parameter.annotation):
             default = "required" if parameter.default is parameter.empty else _default_text(parameter.default)
             keys.append(Key(prefix + name, takes, default, meanings.get(name, "")))

@@ -65,7 +65,7 @@ def study_model(
         if len(kinds := [kind for kind in KINDS if kind in table]) != 1:
             found = f"{listing(kinds)} are both given. " if kinds else ""
             raise StudyError(f'{found}Give one of use = "file.py:solve", command = ["./code"] and url = "http://...".')
-        own, extra = keyword_parameters(ModelKeys), keyword_parameters(Command.__init__) if external else {}
+        own, extra = keyword_parameters(ModelKeys), keyword_parameters(Command) if external else {}
         for key in table:
             if key not in own and key not in extra:
                 raise unknown("key", key, [*own, *extra])
@@ -85,7 +85,7 @@ def study_model(
         if keys.url is not None:
             names = [name for name in inputs if name != CORRELATION]
             return Model(UMBridge(keys.url, names, declared, keys.name), **settings), declared
-        more = checked_arguments(Command.__init__, {key: table[key] for key in table if key in extra})
+        more = checked_arguments(Command, {key: table[key] for key in table if key in extra})
         model = Model(Command(list(map(str, keys.command or ())), outputs, folder, **more), **settings)
         return model, model.outputs
 

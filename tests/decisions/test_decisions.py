@@ -50,7 +50,7 @@ def test_the_default_holds_in_many_dimensions():
 
 def test_adaptive_kriging_takes_few_runs_on_the_four_branches():
     result = uq.reliability(ensemble_of(four_branch, a=NORMAL, b=NORMAL), output="y", below=0, algorithm="kriging")
-    assert result["y"].probability == pytest.approx(FOUR_BRANCH, rel=0.1) and result.evaluations < 250
+    assert result["y"].probability == pytest.approx(FOUR_BRANCH, rel=0.1) and result.evaluations < 120
 
 
 def test_the_true_model_corrects_a_surrogates_tail():

@@ -208,7 +208,7 @@ class Manufactured:
         return problem
 
 
-@pytest.mark.parametrize("grids", [[Grid(2, 64, 32), Grid(2, 128, 64)], [Grid(3, 64, 32, 8), Grid(3, 128, 64, 16)]])
+@pytest.mark.parametrize("grids", [[Grid(2, 64, 32), Grid(2, 128, 64)], [Grid(3, 48, 24, 6), Grid(3, 96, 48, 12)]])
 def test_a_manufactured_solution_with_walls_separatrix_and_sheath(grids):
     errors = []
     for grid in grids:
