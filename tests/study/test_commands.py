@@ -103,7 +103,7 @@ def test_the_report_is_whole_small_and_keeps_text_as_text(finished):
     assert "&lt;img src=x" in page and not re.search(r'(src|href)="(https?:)?//', page) and len(page) < 10e6
     path.unlink()
     finished.run("report", "study-results", program=CLI)
-    assert path.read_text().count("<figure") == page.count("<figure") > 40
+    assert path.read_text().count("<img ") == page.count("<img ") > 40
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")

@@ -1,0 +1,164 @@
+"""Estimators: python benchmarks/estimators.py [cost] [coverage] [allocation] [plasma] [plasma_coverage]"""
+
+import itertools
+import time
+import warnings
+from functools import cache
+
+from measuring import row, run, timed  # isort: skip
+import multilevel_problems as problems
+import numpy as np
+from scipy import stats
+
+import neptune_uq as uq
+from neptune_kernels import ScrapeOffLayer
+from neptune_kernels.problems import ExponentialPlate, Monomials
+from neptune_uq.estimators.schemes import blue_scheme
+
+COSTS = 4.0 ** np.arange(5)
+FLUX = "effective_heat_flux"
+reference = cache(problems.reference)
+
+
+def tolerance(problem, runs):
+    """The half-width that MLBLUE, given the true covariance for nothing, reaches for the cost of some fine runs."""
+    covariance = reference(problem)[1][None]
+    variance = blue_scheme(covariance / covariance[0, -1, -1], lambda members: COSTS @ members).variance(covariance)
+    return 1.96 * np.sqrt(variance / (runs * COSTS[-1]))
+
+
+def repeated(method, problem, atol, seeds, **options):
+    """Return the mean cost, and the share of intervals that hold the finest level's mean."""
+    options |= {"extrapolate": False} if method is uq.mlmc else {}
+    results = [method(problems.ensemble(problem, seed), atol=atol, **options) for seed in range(seeds)]
+    held = [low <= reference(problem)[0] <= high for low, high in (result["y"].interval for result in results)]
+    return np.mean([result.cost for result in results]), np.mean(held)
+
+
+def qmcpy_cost(problem, atol):
+    """QMCPy's MLQMC with its best first level, replications and first size, and no bias to resolve."""
+    import qmcpy
+
+    inputs = problems.INPUTS[problem]
+
+    class Level(qmcpy.integrand.abstract_integrand.AbstractIntegrand):
+        def __init__(self, sampler, first, level=0):
+            self.sampler, self.true_measure, self.first, self.level = sampler, qmcpy.Uniform(sampler), first, level
+            self.multilevel, self.cost = True, COSTS[first + level] + COSTS[first + level - 1] * (level > 0)
+            super().__init__(dimension_indv=(2,), dimension_comb=(2,), parallel=False)
+
+        def g(self, t, **_):
+            x = inputs.unpack(inputs.from_unit(t.reshape(-1, inputs.dimension)))
+            fine = problem(x, level=self.first + self.level)["y"]
+            coarse = problem(x, level=self.first + self.level - 1)["y"] if self.level else 0 * fine
+            return np.reshape([coarse, fine], (2, *t.shape[:-1]))
+
+        def _spawn(self, level, sampler):
+            return Level(sampler, self.first, level)
+
+        def _dimension_at_level(self, level):
+            return inputs.dimension
+
+    class Unbiased(qmcpy.CubMLQMC):
+        def _update_bias_estimate(self, data):
+            data.bias_estimate = 0.0
+
+    def cost(first, replications, size, seed):
+        # It holds the replicates' variance, not their mean's, to half the square of this.
+        rmse = atol / stats.t.ppf(0.975, replications - 1) * np.sqrt(2 * (replications - 1))
+        net = qmcpy.DigitalNetB2(inputs.dimension, replications=replications, seed=seed)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            rule = Unbiased(Level(net, first), rmse_tol=rmse, n_init=size, levels_min=4 - first, levels_max=4 - first)
+            return rule.integrate()[1].cost_level.sum()
+
+    return min(
+        np.mean([cost(*tuning, seed) for seed in range(6)]) for tuning in itertools.product((0, 1), (8, 16), (2, 4))
+    )
+
+
+def cost():
+    """cost to MLBLUE's half-width, over MLBLUE's own with the true covariance; pilots counted; 20 seeds"""
+    row("problem, fine runs", "mlmc", "with sobol", "QMCPy", "text. mlmc", "text. mlblue", "text. mc")
+    for problem, runs in itertools.product(problems.INPUTS, (300, 3000)):
+        atol, budget = tolerance(problem, runs), runs * COSTS[-1]
+        ours = [repeated(uq.mlmc, problem, atol, 20, design=design)[0] for design in ("random", "sobol")]
+        plain = [repeated(method, problem, atol, 20, control_variate=False)[0] for method in (uq.mlmc, uq.mlblue)]
+        mc = (1.96 / atol) ** 2 * reference(problem)[1][-1, -1] * COSTS[-1]
+        row(f"{problem.__name__}, {runs}", *(c / budget for c in (*ours, qmcpy_cost(problem, atol), *plain, mc)))
+
+
+def coverage():
+    """the share of 400 seeds whose interval holds the mean, under default settings, at 300 fine runs' accuracy"""
+    cases = [(uq.mlmc, p) for p in (problems.oscillator, problems.diffusion, problems.noisy, problems.indicator)]
+    for method, problem in cases + [(m, problems.diffusion) for m in (uq.mc, uq.mfmc, uq.acv, uq.mlblue, uq.auto)]:
+        atol = tolerance(problem, 300) * (4 if method is uq.mc else 1)
+        row(f"{method.__name__}, {problem.__name__}", repeated(method, problem, atol, 400)[1])
+    model = uq.Model(ExponentialPlate, axes={"ns": [2, 4, 8, 16, 32], "nt": [2, 4, 8, 16, 32]})
+    intervals = np.array([uq.mimc(uq.Ensemble(model, seed=seed), rtol=0.01)["y"].interval for seed in range(400)])
+    row("mimc, exponential plate (skewed)", np.mean(np.prod(intervals - ExponentialPlate().mean, axis=1) <= 0))
+
+
+def allocation():
+    """MLBLUE's allocation for the monomials at budget 100, with whole sample counts"""
+    from pyapprox.optimization.minimize.scipy.slsqp import ScipySLSQPOptimizer
+    from pyapprox.statest.groupacv.allocation import GroupACVAllocationOptimizer
+    from pyapprox.statest.groupacv.mlblue import MLBLUEEstimator
+    from pyapprox.statest.statistics import MultiOutputMean
+    from pyapprox.util.backends.numpy import NumpyBkd
+
+    covariance, costs = Monomials().covariance, 10.0 ** np.arange(-4, 1)
+
+    def variance(members, counts):
+        information = np.zeros((5, 5))
+        for group, count in zip(members, counts):
+            information[np.ix_(group, group)] += count * np.linalg.inv(covariance[np.ix_(group, group)])
+        return np.linalg.pinv(information, hermitian=True)[-1, -1]
+
+    def theirs():
+        statistic = MultiOutputMean(1, NumpyBkd())
+        statistic.set_pilot_quantities(covariance[::-1, ::-1].copy())
+        estimator = MLBLUEEstimator(statistic, costs[::-1].copy())
+        found = GroupACVAllocationOptimizer(estimator, ScipySLSQPOptimizer(maxiter=1000)).optimize(100.0)
+        return [4 - np.asarray(subset) for subset in estimator._subsets], found.npartition_samples
+
+    scheme, ours = timed(lambda: blue_scheme(covariance[None] / covariance[-1, -1], lambda members: costs @ members))
+    found, seconds = timed(theirs)
+    row("", "variance", "seconds", "times ours")
+    row("ours", variance(scheme.members, np.floor(100 * scheme.counts)), ours)
+    row("PyApprox, SLSQP", variance(*found), seconds, seconds / ours)
+
+
+def plasma():
+    """CPU seconds, fitting included, to rtol 1% on the plasma model; plain MC's is predicted"""
+    ScrapeOffLayer().prepare()
+    tiers = [
+        dict(dim=1, ns=32, nr=8),
+        dict(dim=2, ns=16, nr=8),
+        dict(dim=2, ns=32, nr=16),
+        dict(dim=3, ns=32, nr=16, ny=8),
+    ]
+    row("", "seconds", "plain MC", "times less")
+    for label, method, fidelities, options in [
+        ("mlmc to 128x64", uq.mlmc, None, {}),
+        ("textbook mlmc", uq.mlmc, None, {"control_variate": False}),
+        ("mfmc at 32x16x8", uq.mfmc, tiers, {}),
+    ]:
+        ensemble, begun = uq.Ensemble(uq.Model(ScrapeOffLayer, fidelities=fidelities), seed=11), time.process_time()
+        found = method(ensemble, outputs=FLUX, rtol=0.01, **options)[FLUX]
+        middle = time.process_time()
+        ensemble.sample(100)
+        plain = (time.process_time() - middle) / 100 * (1.96 * found.std / found.sampling_error) ** 2
+        row(label, middle - begun, plain, plain / (middle - begun))
+
+
+def plasma_coverage():
+    """mlmc on 16x8 and 32x16 to rtol 5%, 400 seeds, against a run to rtol 0.3%"""
+    model = uq.Model(ScrapeOffLayer, fidelities=ScrapeOffLayer.fidelities[:2])
+    exact = uq.mlmc(uq.Ensemble(model, seed=10**6), outputs=FLUX, rtol=0.003)[FLUX].mean
+    runs = [uq.mlmc(uq.Ensemble(model, seed=seed), outputs=FLUX, rtol=0.05)[FLUX].interval for seed in range(400)]
+    row("reference, and coverage", exact, np.mean([low <= exact <= high for low, high in runs]))
+
+
+if __name__ == "__main__":
+    run(cost, coverage, allocation, plasma, plasma_coverage)

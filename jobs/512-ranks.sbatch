@@ -1,0 +1,10 @@
+#!/bin/bash
+# A master and 511 workers: sbatch jobs/512-ranks.sbatch study.toml. Submit it again to resume.
+#SBATCH --job-name=neptune-uq
+#SBATCH --ntasks=512
+#SBATCH --time=24:00:00
+#SBATCH --signal=USR1@300
+
+# MPICH and its relatives take pmi2, and Open MPI takes pmix. `srun --mpi=list` shows the choices.
+export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-pmi2}
+srun python -m neptune_uq.run "$@"

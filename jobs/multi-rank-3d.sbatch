@@ -1,0 +1,10 @@
+#!/bin/bash
+# 3-D samples of several ranks each, beside one-rank 2-D ones: sbatch jobs/multi-rank-3d.sbatch jobs/multi-rank-3d.toml
+#SBATCH --job-name=neptune-uq-3d
+#SBATCH --ntasks=129
+#SBATCH --time=02:00:00
+#SBATCH --signal=USR1@120
+
+# One master, and 128 workers that are regrouped into teams as the study's `ranks` ask.
+export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-pmi2}
+srun python -m neptune_uq.run "$@"

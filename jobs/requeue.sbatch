@@ -1,0 +1,17 @@
+#!/bin/bash
+# Stop before the time limit, and queue again until the study is done: sbatch jobs/requeue.sbatch study.toml
+#SBATCH --job-name=neptune-uq
+#SBATCH --ntasks=512
+#SBATCH --time=12:00:00
+#SBATCH --signal=USR1@300
+#SBATCH --requeue
+#SBATCH --open-mode=append
+
+export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-pmi2}
+srun python -m neptune_uq.run "$@"
+status=$?
+# 75 also means a full disk, so the number of rounds is bounded.
+if [ "$status" -eq 75 ] && [ "${SLURM_RESTART_COUNT:-0}" -lt "${MOST_RESTARTS:-20}" ]; then
+    scontrol requeue "$SLURM_JOB_ID"
+fi
+exit "$status"
