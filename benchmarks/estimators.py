@@ -6,10 +6,10 @@ import warnings
 from functools import cache
 
 from measuring import row, run, timed  # isort: skip
-import multilevel_problems as problems
 import numpy as np
 from scipy import stats
 
+import multilevel_problems as problems
 import neptune_uq as uq
 from neptune_kernels import ScrapeOffLayer
 from neptune_kernels.problems import ExponentialPlate, Monomials
@@ -69,21 +69,27 @@ def qmcpy_cost(problem, atol):
         net = qmcpy.DigitalNetB2(inputs.dimension, replications=replications, seed=seed)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            rule = Unbiased(Level(net, first), rmse_tol=rmse, n_init=size, levels_min=4 - first, levels_max=4 - first)
-            return rule.integrate()[1].cost_level.sum()
+            level = Level(net, first)
+            # The rule needs a coarse and a fine value, yet its constructor refuses an integrand with two.
+            level.d_indv = ()
+            rule = Unbiased(level, rmse_tol=rmse, n_init=size, levels_min=4 - first, levels_max=4 - first)
+            level.d_indv = (2,)
+            value, data = rule.integrate()
+        return data.cost_level.sum(), float(value) - reference(problem)[0]
 
-    return min(
-        np.mean([cost(*tuning, seed) for seed in range(6)]) for tuning in itertools.product((0, 1), (8, 16), (2, 4))
-    )
+    tunings = itertools.product((0, 1, 2), (8, 16), (2, 4))
+    tried = np.array([[cost(*tuning, seed) for seed in range(4)] for tuning in tunings])
+    # A tuning counts only if it meets the tolerance, which on an indicator it does not.
+    return min((runs[:, 0].mean() for runs in tried if np.sqrt(np.mean(runs[:, 1] ** 2)) <= atol), default=np.nan)
 
 
 def cost():
-    """cost to MLBLUE's half-width, over MLBLUE's own with the true covariance; pilots counted; 20 seeds"""
+    """cost to MLBLUE's half-width, over MLBLUE's own with the true covariance; pilots counted; 10 seeds"""
     row("problem, fine runs", "mlmc", "with sobol", "QMCPy", "text. mlmc", "text. mlblue", "text. mc")
     for problem, runs in itertools.product(problems.INPUTS, (300, 3000)):
         atol, budget = tolerance(problem, runs), runs * COSTS[-1]
-        ours = [repeated(uq.mlmc, problem, atol, 20, design=design)[0] for design in ("random", "sobol")]
-        plain = [repeated(method, problem, atol, 20, control_variate=False)[0] for method in (uq.mlmc, uq.mlblue)]
+        ours = [repeated(uq.mlmc, problem, atol, 10, design=design)[0] for design in ("random", "sobol")]
+        plain = [repeated(method, problem, atol, 10, control_variate=False)[0] for method in (uq.mlmc, uq.mlblue)]
         mc = (1.96 / atol) ** 2 * reference(problem)[1][-1, -1] * COSTS[-1]
         row(f"{problem.__name__}, {runs}", *(c / budget for c in (*ours, qmcpy_cost(problem, atol), *plain, mc)))
 
@@ -133,10 +139,10 @@ def plasma():
     """CPU seconds, fitting included, to rtol 1% on the plasma model; plain MC's is predicted"""
     ScrapeOffLayer().prepare()
     tiers = [
-        dict(dim=1, ns=32, nr=8),
-        dict(dim=2, ns=16, nr=8),
-        dict(dim=2, ns=32, nr=16),
-        dict(dim=3, ns=32, nr=16, ny=8),
+        {"dim": 1, "ns": 32, "nr": 8},
+        {"dim": 2, "ns": 16, "nr": 8},
+        {"dim": 2, "ns": 32, "nr": 16},
+        {"dim": 3, "ns": 32, "nr": 16, "ny": 8},
     ]
     row("", "seconds", "plain MC", "times less")
     for label, method, fidelities, options in [

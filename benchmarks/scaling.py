@@ -23,9 +23,8 @@ def measure(options):
     launched = join_launcher()
     if launched is None:
         raise SystemExit("Start this with mpiexec -n RANKS, with 2 ranks or more.")
-    from sleeping import INPUTS, sleeping_model, timed_mlmc, warm_up
-
     import neptune_uq as uq
+    from sleeping import INPUTS, sleeping_model, timed_mlmc, warm_up
 
     workers = len(launched.hosts)
     samples = options.work * (workers if options.kind == "weak" else options.strong_workers)

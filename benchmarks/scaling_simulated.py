@@ -14,13 +14,12 @@ import threading
 import time
 from contextlib import contextmanager
 
-from sleeping import INPUTS, sleeping_model, timed_mlmc, warm_up
-
 import neptune_uq as uq
 from neptune_uq.execution import messages
 from neptune_uq.execution.host import ModelHost
 from neptune_uq.execution.messages import Setup, pack, unpack
 from neptune_uq.execution.transport import InlineTransport
+from sleeping import INPUTS, sleeping_model, timed_mlmc, warm_up
 
 FINEST = 60.0
 WORKERS_A_NODE = 128
@@ -85,10 +84,12 @@ class SimulatedWorkers(InlineTransport):
 def simulated(workers, seed=0):
     transport = SimulatedWorkers(workers)
     model = sleeping_model(FINEST, transport.sleep)
-    with tempfile.TemporaryDirectory() as folder:
-        with uq.Ensemble(model, INPUTS, seed=seed, output=folder, workers=transport) as ensemble:
-            warm_up(ensemble, workers)
-            yield ensemble, transport
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        uq.Ensemble(model, INPUTS, seed=seed, output=folder, workers=transport) as ensemble,
+    ):
+        warm_up(ensemble, workers)
+        yield ensemble, transport
 
 
 def mlmc_efficiency(workers, seed):

@@ -103,7 +103,10 @@ def ranks():
 
 def robustness():
     """failures among prior draws, and with the density drawn uniformly from 4e19 to 8e19"""
-    for grid, count, dense in [(PLANES[2], 5000, 0), (BOXES[1], 200, 0), (Grid(1, 128, 32), 1000, 0)] + [
+    for grid, count, dense in [
+        (PLANES[2], 5000, 0),
+        (BOXES[1], 200, 0),
+        (Grid(1, 128, 32), 1000, 0),
         (PLANES[2], 500, 1),
         (Grid(1, 128, 32), 200, 1),
         (BOXES[1], 30, 1),

@@ -1,4 +1,4 @@
-"""Surrogates and indices: python benchmarks/surrogates.py [pce] [evaluation] [sobol] [kriging] [smolyak] [g_function]"""
+"""Surrogates: python benchmarks/surrogates.py [pce] [evaluation] [sobol] [kriging] [smolyak] [g_function]"""
 
 import warnings
 

@@ -22,7 +22,8 @@ def read_records(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
     """Yield the offset and the payload of each record, up to the first that is cut short or damaged."""
     size = os.fstat(file.fileno()).st_size
     start = file.read(len(MAGIC))
-    if not MAGIC.startswith(start):
+    # After a power cut, the end of a file may read as zeros.
+    if not MAGIC.startswith(start.rstrip(b"\0")):
         raise ArchiveError(f"{file.name} is not a journal that this release can read. Use another output folder.")
     offset = len(start)
     while len(frame := file.read(FRAME.size)) == FRAME.size:

@@ -104,7 +104,7 @@ def calibrate(
         if (dear := true_model(view, ensemble) if surrogate else view) is None:
             raise StudyError("a reference is a fidelity of the true model. Pass that model as ensemble.")
         data = reference_measurements(
-            dear, reference, names, outputs or (surrogate and list(surrogate.outputs)), reference_samples
+            dear, reference, names, outputs or (list(surrogate.outputs) if surrogate else None), reference_samples
         )
         if carriers and noise is None:
             noise = {name: REFERENCE_NOISE * observed.scale for name, observed in data.observed.items()}

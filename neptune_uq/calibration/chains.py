@@ -34,7 +34,7 @@ class Jump(emcee.moves.Move):
         accepted = self.hurdles[rows] > state.log_prob - self.mixture.log_density(state.coords)
         np.copyto(state.coords, self.points[rows], where=accepted[:, None])
         np.copyto(state.log_prob, self.log_density[rows], where=accepted)
-        self.used, self.accepted = rows.stop, self.accepted + np.count_nonzero(accepted)
+        self.used, self.accepted = rows.stop, self.accepted + int(np.count_nonzero(accepted))
         return state, accepted
 
 

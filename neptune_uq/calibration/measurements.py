@@ -124,7 +124,7 @@ def measurements_in(columns: Mapping[str, Array], inputs: Inputs, declared: Mapp
     settings, experiment = experiments_in(columns, inputs)
     others = [name for name in columns if name not in settings and name != POSITION]
     names = [name for name in others if not (name.endswith(STD) and name.removesuffix(STD) in others)]
-    observed = {}
+    observed: dict[str, Observed] = {}
     for name in names:
         with located(name):
             found = _observed(columns[name], columns.get(name + STD), columns.get(POSITION), experiment)

@@ -33,7 +33,7 @@ def physical(likelihood: Likelihood, w: Array) -> Array:
 def prior_quantiles(likelihood: Likelihood, count: int = 2000) -> dict[str, Array]:
     """Return evenly spaced quantiles of each unknown's prior."""
     levels = (np.arange(count)[:, None] + 0.5) / count
-    found = {}
+    found: dict[str, Array] = {}
     for inputs in (likelihood.forward.prior, likelihood.errors):
         for name, distribution in inputs.uncertain.items():
             found |= dict.fromkeys(inputs.columns[inputs.slices[name]], distribution.ppf(levels).ravel())

@@ -56,7 +56,7 @@ def parser() -> argparse.ArgumentParser:
     commands = main.add_subparsers(dest="command", metavar="COMMAND", title="commands", required=True)
 
     def command(name: str, summary: str) -> Any:
-        about = {"description": f"{summary[0].upper()}{summary[1:]}.", "epilog": f"examples:\n{EXAMPLES[name]}"}
+        about: Any = {"description": f"{summary[0].upper()}{summary[1:]}.", "epilog": f"examples:\n{EXAMPLES[name]}"}
         return commands.add_parser(name, help=summary, **about, **style).add_argument
 
     def on_a_study(name: str, summary: str) -> Any:

@@ -120,7 +120,7 @@ def copulas_from(entry: Any, columns: Sequence[str]) -> tuple[Copula, ...]:
 def within(copulas: Sequence[Copula], columns: Sequence[str]) -> tuple[Copula, ...]:
     """Return what remains of the copulas among these columns. A Gaussian one takes the columns' order."""
     position = {name: k for k, name in enumerate(columns)}
-    remaining = []
+    remaining: list[Copula | None] = []
     for copula in copulas:
         kept = [name for name in copula.inputs if name in position]
         if isinstance(copula, GaussianCopula):

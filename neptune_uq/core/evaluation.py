@@ -17,8 +17,10 @@ from neptune_uq.core.errors import Interrupted, StudyError
 from neptune_uq.core.fidelity import Group
 from neptune_uq.core.inputs import Inputs
 from neptune_uq.core.model import Model
+from neptune_uq.core.outputs import MAX_ENTRIES
 
 MAX_DETAILS = 4000
+MAX_OUTPUTS = 1000
 Returned = list[Any]
 
 
@@ -212,6 +214,10 @@ def _numbers(name: str, value: Any, count: int) -> Array:
         raise SampleFailure(f'output "{name}" is not made of real numbers: {value!r:.60}', Status.WRONG_SHAPE)
     if array.ndim == 0:
         return np.full(count, array)
+    if array.size > MAX_ENTRIES * count:
+        raise StudyError(
+            f'output "{name}" has {array.size // count:,} entries, and the limit is {MAX_ENTRIES:,}. Reduce it.'
+        )
     if len(array) != count or array.size == 0:
         raise SampleFailure(f'output "{name}" has shape {array.shape} for {count} samples', Status.WRONG_SHAPE)
     return array
@@ -219,6 +225,10 @@ def _numbers(name: str, value: Any, count: int) -> Array:
 
 def _checked(model: Model, start: int, members: Sequence[Mapping[str, Any]], seconds: Array) -> Batch:
     count = len(seconds)
+    if (names := max(map(len, members))) > MAX_OUTPUTS:
+        raise StudyError(
+            f"the model returns {names:,} outputs, and the limit is {MAX_OUTPUTS:,}. Return them as arrays."
+        )
     arrays = [{name: _numbers(name, value, count) for name, value in outputs.items()} for outputs in members]
     layout: Layout = tuple(tuple((str(name), array.shape[1:]) for name, array in found.items()) for found in arrays)
     flat = [array.reshape(count, -1) for found in arrays for array in found.values()]

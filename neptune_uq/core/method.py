@@ -43,7 +43,7 @@ def method(function: Callable[P, R]) -> Callable[P, R]:
 def keyword_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     """Return the keyword-only parameters of a function or a class, with their annotations resolved."""
     plain_class = inspect.isclass(function) and not dataclasses.is_dataclass(function)
-    hints = get_type_hints(function.__init__ if plain_class else function, include_extras=True)  # type: ignore[misc]
+    hints = get_type_hints(function.__init__ if plain_class else function, include_extras=True)
     parameters = inspect.signature(function).parameters
     return {
         name: parameter.replace(annotation=hints.get(name, Any))

@@ -1,5 +1,6 @@
 """The rows that a run holds in memory, stream by stream."""
 
+import os
 import threading
 from collections import Counter
 from dataclasses import dataclass, field
@@ -8,11 +9,13 @@ import numpy as np
 
 from neptune_uq.core.arrays import Array, IntArray
 from neptune_uq.core.batches import Batch, Failure, Layout, Status, conformed, width_of
+from neptune_uq.core.errors import StudyError
 from neptune_uq.core.evaluation import Job
 from neptune_uq.core.streams import Stream
 
 # The shapes of a group's outputs are those that most of its first samples have, whichever finished first.
 VOTERS = 9
+USABLE_MEMORY = 0.6
 # A design may keep an engine between calls, and the dispatching thread calls it too.
 _DESIGNS = threading.Lock()
 
@@ -66,9 +69,18 @@ class Track:
 
     def reserve(self, count: int) -> None:
         if count > len(self.status):
+            self._require_room(count, self.values.shape[1])
             capacity = max(count, len(self.status) * 5 // 4 + 16)
             self.status, self.seconds, self.values = (
                 _grown(array, capacity) for array in (self.status, self.seconds, self.values)
+            )
+
+    def _require_room(self, count: int, width: int) -> None:
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        if (needed := 8 * count * width) > USABLE_MEMORY * memory:
+            raise StudyError(
+                f"{count:,} samples of {width:,} numbers take {needed / 2**30:,.0f} GiB, and the master has "
+                f"{memory / 2**30:,.0f}. Ask for fewer samples, or have the model return shorter fields."
             )
 
     def add(self, batch: Batch) -> None:
@@ -124,6 +136,7 @@ class Track:
         """Move the stored rows to the group's layout, which has just been set."""
         layout = self.group.layout
         assert layout is not None
+        self._require_room(len(self.status), width_of(layout))
         stored = Batch(0, previous or (), self.values, self.seconds, {})
         self.values = conformed(stored, layout, frozenset(name for shapes in layout for name, _ in shapes)).values
         batches, self.unsettled = self.unsettled, []

@@ -114,7 +114,7 @@ def _fidelity_columns(table: Table, claimed: Sequence[str]) -> list[str]:
 
 
 def _with_own_distributions(table: Table, inputs: Inputs, columns: Sequence[str]) -> Inputs:
-    entries = {name: _own_distribution(table, name) for name in columns}
+    entries: dict[str, Any] = {name: _own_distribution(table, name) for name in columns}
     smooth = [name for name, entry in entries.items() if isinstance(entry, Quantiles) and not entry.size]
     if len(smooth) > 1 and inputs.independent:
         scores = [normal_scores(entries[name].cdf(table.numbers(name)).clip(1e-4, 1 - 1e-4)) for name in smooth]
@@ -170,7 +170,7 @@ def _by_level(
         if len(shared) < 2:
             raise StudyError(
                 f"{table.source}: {len(shared)} runs at {fidelities[fine].label} have a twin with the same inputs at "
-                f"{fidelities[coarse].label}, and a difference needs 2 or more. Give levels, cheapest first, or one alone."
+                f"{fidelities[coarse].label}, and a difference needs 2 or more. Give levels, cheapest first."
             )
         used[shared] = True
         members = tuple(samples.take(at[place]) for at, place in zip(free, places))

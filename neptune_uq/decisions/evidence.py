@@ -174,7 +174,7 @@ def evidence(
     event = belief = plausibility = None
     if (limit := above if below is None else below) is not None:
         past = ends > limit if below is None else ends < limit
-        event = f"{label[0].lower() if random else label[0]}{label[1:]} is {'above' if below is None else 'below'} {limit:g}"
+        event = f"{label.replace('The', 'the', int(random))} is {'above' if below is None else 'below'} {limit:g}"
         belief, plausibility = float(masses[past.all(axis=0)].sum()), float(masses[past.any(axis=0)].sum())
     quantiles = np.array([entry[2] for entry in seen.values()])
     usage = joint_usage(view, model)
@@ -204,7 +204,7 @@ def evidence(
 
 
 def _focal_elements(inputs: Mapping[str, Imprecise], cuts: int) -> tuple[Array, Array]:
-    """Return every combination's box and mass. Fuzzy inputs are all cut at the same level, as Zadeh's principle asks."""
+    """Return every combination's box and mass. Fuzzy inputs are all cut at one level, by Zadeh's principle."""
     levels = np.arange(cuts) / cuts if any(isinstance(d, Fuzzy) for d in inputs.values()) else np.zeros(1)
     elements = {name: list(zip(*d.focal_elements())) for name, d in inputs.items()}
     if (count := len(levels) * math.prod(map(len, elements.values()))) > MOST_ELEMENTS:

@@ -114,7 +114,7 @@ def value_of_information(
     Scenarios and rival models are categorical inputs, so they are weighed, and valued, like any other.
 
     Args:
-        decisions: Each decision's utility, as arithmetic in the inputs and outputs: `{ seed = "-2 - 9 * (peak > 10)" }`.
+        decisions: Each decision's utility, as arithmetic in inputs and outputs: `{ seed = "-2 - 9 * (peak > 10)" }`.
         groups: Sets of inputs to value together. Each input is valued alone too.
         experiments: Noisy measurements to value, by name.
         weights: New probabilities for a discrete input's values, such as `{ scenario = { mild = 0.7, harsh = 0.3 } }`.

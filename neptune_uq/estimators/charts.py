@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from neptune_uq.estimators.result import EstimatorResult
 
 
-def charts(result: "EstimatorResult") -> list[Chart]:
+def charts_of(result: "EstimatorResult") -> list[Chart]:
     found = [chart for name in result.outputs for chart in _distribution(result, name)]
     if len(result.groups) > 1:
         found += [chart for name in result.outputs for chart in _convergence(result, name)]

@@ -35,6 +35,7 @@ class Effort:
     inputs: Inputs
     network: bool
     cheap: bool
+    most_terms: int
 
     @property
     def worthwhile(self) -> float:
@@ -137,8 +138,11 @@ def cross_fit(
 
     def with_polynomials(control: Control, rests: Sequence[Array]) -> Control:
         alike = previous is not None and bool(previous.networks) == bool(control.networks)
-        starts = (previous.polynomials if previous and alike else ()) or [None] * FOLDS
-        fits = [fit_sparse(basis, z[train], rest, start=start) for train, rest, start in zip(trains, rests, starts)]
+        starts: Sequence[Expansion | None] = (previous.polynomials if previous and alike else ()) or [None] * FOLDS
+        fits = [
+            fit_sparse(basis, z[train], rest, max_terms=effort.most_terms, start=start)
+            for train, rest, start in zip(trains, rests, starts)
+        ]
         return _better(control, judged(replace(control, polynomials=fits)))
 
     # Once a network has won, the plain polynomials are the dearer fit, and would lose again.

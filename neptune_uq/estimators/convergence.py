@@ -1,6 +1,7 @@
 """Rates of convergence over levels, and the bias that they imply."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from numbers import Real
 
 import numpy as np
@@ -29,7 +30,7 @@ def refinements(fidelities: Sequence[Fidelity]) -> int:
             return None
         return {key: bool(np.sum(new) > np.sum(old)) for key, (old, new) in changed.items()}
 
-    steps = [directions(coarse, fine) for coarse, fine in zip(fidelities, fidelities[1:])]
+    steps = [directions(coarse, fine) for coarse, fine in pairwise(fidelities)]
     alike = [step is not None and step == steps[-1] for step in reversed(steps)]
     return 1 + (alike.index(False) if False in alike else len(alike))
 

@@ -21,6 +21,9 @@ from neptune_uq.estimators.tracker import Tracker
 FIRST_PILOT = 32
 LARGEST_PILOT = 256
 SMALLEST_PILOT = 3
+# A fit's time grows as the square of its terms, and would soon pass that of a vectorised model's runs.
+MOST_TERMS = 800
+MOST_TERMS_IF_VECTORIZED = 300
 
 
 class Loop:
@@ -86,7 +89,8 @@ class Loop:
         # No clock may decide, so a model counts as cheap if it is vectorised and nothing is said about its cost.
         cheap = model.vectorized and len(model.fidelities) == 1 and model.declared_cost(model.fidelities) is None
         network = choice == "network" or (choice is True and not model.vectorized)
-        return Effort(self.ensemble.inputs, network=network, cheap=cheap and not network)
+        terms = MOST_TERMS_IF_VECTORIZED if model.vectorized else MOST_TERMS
+        return Effort(self.ensemble.inputs, network=network, cheap=cheap and not network, most_terms=terms)
 
     def _start(self, plan: Plan) -> tuple[dict[Term, int], dict[Term, int]]:
         """Return the first counts and forecast. The cheapest pilot comes first, so that a forecast exists at once."""

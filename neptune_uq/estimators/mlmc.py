@@ -18,6 +18,7 @@ from neptune_uq.estimators.terms import Term
 
 # Pilot variances are rough, so a level goes only if that looks like saving this much of sum sqrt(variance x cost).
 CLEAR_SAVING = 0.1
+OPEN_SHARE = 0.2
 
 
 @estimator
@@ -56,6 +57,7 @@ class Levels(Plan):
         self._edges: dict[tuple[int, int], Term] = {}
         self._path = list(range(depth))
         self._stages = [self._probe_shortcuts, self._take_shortcuts] if drop else []
+        self._drop = drop
         self._follow()
 
     def revise(self, loop: Loop) -> bool:
@@ -65,6 +67,15 @@ class Levels(Plan):
         while self._stages:
             if self._stages.pop(0)(loop, pacer):
                 return True
+        # A pilot misses the heavy tails of level differences, so the choice stays open while little has been spent.
+        plain = not any(tally.control for quantity in pacer.drivers for tally in quantity.summed)
+        if (
+            self._drop
+            and plain
+            and pacer.spent < OPEN_SHARE * pacer.needs().outlook()[1]
+            and self._take_shortcuts(loop, pacer)
+        ):
+            return True
         return self.first is not None and self.depth < len(self.fidelities) and self._deepen(loop, pacer)
 
     def _edge(self, coarse: int, fine: int) -> Term:
@@ -120,7 +131,7 @@ class Levels(Plan):
         lengths = {edge: self._root_variance(pacer, term) * math.sqrt(term.cost) for edge, term in self._edges.items()}
         full = sum(lengths[edge] for edge in pairwise([-1, *self._path]))
         for level in range(1, self._last_optional() + 2):
-            if loop.can_try(cost := loop.ensemble.cost((self.fidelities[level],))):
+            if (-1, level) not in lengths and loop.can_try(cost := loop.ensemble.cost((self.fidelities[level],))):
                 lengths[-1, level] = self._root_variance(pacer, self._edge(level - 1, level), alone=True) * math.sqrt(
                     cost
                 )
@@ -130,8 +141,9 @@ class Levels(Plan):
             best[fine] = min(ways)
         length, path = best[self.depth - 1]
         if shorter := length < (1 - CLEAR_SAVING) * full:
-            dropped = listing(self.fidelities[level].label for level in self._path if level not in path)
-            self.notes.append(f"Dropped {dropped}, which would cost more than it saves.")
+            dropped = listing(self.fidelities[level].label for level in range(self.depth) if level not in path)
+            self.notes = [note for note in self.notes if not note.startswith("Dropped")]
+            self.notes += [f"Dropped {dropped}, which would cost more than it saves."] * (len(path) < self.depth)
             self._path = path
         self._follow()
         return shorter
@@ -151,6 +163,11 @@ class Levels(Plan):
                 else tally.raw.variance
             )
             # The pilot of a rare jump may show none, and then its allowance is all there is to go by.
+            if alone:
+                # Levels have much the same variance, and the first has by far the most samples to show it.
+                variance = np.maximum(
+                    variance, quantity.summed[0].raw.variance * (part.count < 0.5 * quantity.summed[0].raw.count)
+                )
             variance = np.maximum(variance, 0 if tally.control else tally.variance * (not alone))
             worst = max(worst, float((quantity.slope * np.sqrt(variance)).max()) / pacer.scale(quantity))
         return worst

@@ -57,7 +57,7 @@ class Pacer:
             step, wanted = rule(least)
         if wanted.sum() > MAX_ROWS and self.counts.max() >= 16 * STEADY_ROWS and not math.isfinite(self.budget):
             self.tracker.notes.append(
-                f"The tolerance would take about {wanted.sum():.2g} samples, and the limit is {MAX_ROWS:.0e}. Loosen it."
+                f"The tolerance takes about {wanted.sum():.2g} samples, and the limit is {MAX_ROWS:.0e}. Loosen it."
             )
             return {}, {}
         step = np.ceil(step) if np.ceil(step) @ self.costs <= self.budget else np.floor(step)

@@ -4,7 +4,7 @@ The weights are then frozen, and the pilot's rows take no part in the estimate o
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
@@ -49,7 +49,7 @@ def _first_size(loop: Loop, fidelities: Group) -> int:
     cost = loop.ensemble.model.declared_cost(fidelities) or 0.0
     if fewest * cost > loop.budget / 2:
         raise StudyError(
-            f"budget = {loop.budget:g} is too small to choose weights: the least pilot alone costs {fewest * cost:.6g}. "
+            f"budget = {loop.budget:g} is too small to choose weights: the least pilot costs {fewest * cost:.6g}. "
             "Raise it, or use mlmc, which has no pilot of its own."
         )
     return usual if 5 * usual * cost <= loop.budget else max(int(loop.budget / 5 / cost), fewest)
@@ -101,7 +101,7 @@ def _chosen(loop: Loop, pilot: Term, choosers: dict[str, Chooser]) -> tuple[Plan
     return Plan(terms, pilot.fidelities[-1].label, notes, chosen), effort
 
 
-def _covariance(members: list[Array] | Array) -> Array:
+def _covariance(members: Sequence[Array]) -> Array:
     """Return the covariance between fidelities, summed over a field's entries."""
     values = np.array(members)
     values -= values[:, :1].copy()

@@ -10,6 +10,8 @@ from neptune_uq.core.display import Chart, Table
 from neptune_uq.core.method import chosen_names
 from neptune_uq.core.results import Result
 from neptune_uq.core.samples import MultiSamples
+from neptune_uq.estimators import presentation
+from neptune_uq.estimators.charts import charts_of
 from neptune_uq.estimators.statistics import Estimate
 
 
@@ -88,16 +90,10 @@ class EstimatorResult(Result):
         return self.gather()
 
     def headline(self) -> list[str]:
-        from neptune_uq.estimators import presentation
-
         return presentation.headline(self)
 
     def tables(self) -> list[Table]:
-        from neptune_uq.estimators import presentation
-
         return presentation.tables(self)
 
     def charts(self) -> list[Chart]:
-        from neptune_uq.estimators import charts
-
-        return charts.charts(self)
+        return charts_of(self)

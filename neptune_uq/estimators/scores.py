@@ -189,7 +189,8 @@ class Density(Score):
 
 
 def _knots(law: Law, given: Sequence[float]) -> Array:
-    return np.unique(given) if given else np.linspace(*law.quantile(KNOT_SPAN)[:, 0], KNOTS)
+    low, high = law.quantile(KNOT_SPAN)[:, 0]
+    return np.unique(given) if given else np.linspace(low, high, KNOTS)
 
 
 def _reciprocal(values: Array) -> Array:

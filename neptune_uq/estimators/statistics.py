@@ -128,7 +128,7 @@ def estimate_from(parts: Sequence[Part], statistic: Statistic, shape: tuple[int,
     """Return a statistic of the sum of independent parts that are held whole, with no control variate."""
     law = Law(parts)
     for step in dict.fromkeys([MEAN, STD, statistic] if issubclass(statistic.kind, scores.Variance) else [statistic]):
-        score, mean, scatters = step.score(law), np.zeros(1), []
+        score, mean, scatters = step.score(law), np.zeros(1), list[Scatter]()
         for part in parts:
             each = [w * score.of(y, f, part) for w, y, f in zip(part.weights, part.members, part.fidelities)]
             moments = Moments.of(sum(each[1:], each[0]))

@@ -13,7 +13,7 @@ from neptune_uq.core.outputs import Output
 from neptune_uq.core.samples import GroupSamples, MultiSamples, Samples
 from neptune_uq.estimators.allocation import LEAST_ROOM
 from neptune_uq.estimators.convergence import decay_rate, mean_rate
-from neptune_uq.estimators.law import Law, Part
+from neptune_uq.estimators.law import Law
 from neptune_uq.estimators.plan import Plan
 from neptune_uq.estimators.quantity import Quantity
 from neptune_uq.estimators.result import EstimatorResult, GroupOutput, GroupSummary, OutputEstimate
@@ -95,8 +95,9 @@ def _output(quantities: Sequence[Quantity], law: Law, plan: Plan, finest_runs: f
 
 
 def _rough_quantiles(law: Law) -> Array:
-    parts = [Part(p.fidelities, p.weights, [member[:DRAWN_ROWS] for member in p.members], p.count) for p in law.parts]
-    return Law(parts).quantile(DRAWN_LEVELS[:, None])[:, 0]
+    """Add up the groups' shifts in each quantile, which are far smoother than their changes in probability."""
+    members = [(w, y[:DRAWN_ROWS, 0]) for part in law.parts for w, y in zip(part.weights, part.members)]
+    return np.sort(np.sum([weight * np.quantile(y, DRAWN_LEVELS) for weight, y in members], axis=0))
 
 
 def _group_output(mean: Quantity, position: int) -> GroupOutput:
@@ -106,7 +107,7 @@ def _group_output(mean: Quantity, position: int) -> GroupOutput:
     correlation = consistency = math.nan
     last = list(columns.values())[-2:]
     if len(last) == 2 and all(np.ptp(column) for column in last):
-        correlation = float(np.corrcoef(*last)[0, 1])
+        correlation = float(np.corrcoef(last[0], last[1])[0, 1])
     before = mean.summed[position - 1].term.part(mean.output)
     for fidelity, member in zip(before.fidelities, before.members) if position else ():
         if fidelity in columns:

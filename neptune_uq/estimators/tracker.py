@@ -23,8 +23,6 @@ ZERO = 0.01
 # The shares of the work that a term needs before a surrogate, and then a network, is worth fitting to it.
 FITTED_SHARE = 0.02
 NETWORK_SHARE = 0.25
-# Beyond this many rows, a standard deviation that nobody asked for is good enough without a control variate.
-MANY_ROWS = 20_000
 
 
 class Tracker:
@@ -61,10 +59,10 @@ class Tracker:
                     self._update(quantity, plan)
 
     def finish(self, plan: Plan) -> None:
-        """Estimate the standard deviations that nothing needed so far."""
+        """Estimate the standard deviations that nobody asked for, without the cost of a control variate."""
         for name, quantities in self.quantities.items():
             if not self._needs_std(name):
-                self._update(quantities[1], plan, fit=max(term.count for term in plan.terms) <= MANY_ROWS)
+                self._update(quantities[1], plan, fit=False)
 
     def tolerance(self, quantity: Quantity) -> float:
         return self.goal.tolerance(quantity.output, quantity.size)
@@ -78,7 +76,7 @@ class Tracker:
             return False
         if not quantity.spread and not quantity.size:
             # Nothing but zeros so far. Look on for a rare event, unless other quantities are there to be served.
-            return any(other.spread for other in self.drivers) or quantity.sampling_error.max() < ZERO**2
+            return any(other.spread for other in self.drivers) or bool(quantity.sampling_error.max() < ZERO**2)
         return bool(max(quantity.size, quantity.sampling_error.max()) <= ZERO * quantity.spread)
 
     def estimates(self) -> Estimates:

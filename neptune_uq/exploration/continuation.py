@@ -17,7 +17,6 @@ from neptune_uq.core.method import Count, Names, Positive, chosen_names, method
 from neptune_uq.core.results import Result
 from neptune_uq.numerics.arclength import Curve
 
-
 MOST_NAMED = 4
 
 

@@ -132,6 +132,7 @@ def scan(
 def _values(inputs: Inputs, column: int, ends: tuple[float, float] | None, count: int) -> Array:
     distribution = next(inputs.uncertain[name] for name, where in inputs.slices.items() if column < where.stop)
     if not distribution.discrete:
-        return np.linspace(*(ends or distribution.ppf(np.array([TAIL, 1 - TAIL]))), count)
+        first, last = ends or distribution.ppf(np.array([TAIL, 1 - TAIL])).tolist()
+        return np.linspace(first, last, count)
     low, high = distribution.cdf(np.array(ends)) if ends else (TAIL / 10, 1 - TAIL / 10)
     return np.unique(distribution.ppf(np.linspace(low - 1e-12, high - 1e-12, count)))

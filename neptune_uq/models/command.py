@@ -15,7 +15,7 @@ from neptune_uq.core.batches import SampleFailure, Status
 from neptune_uq.core.errors import StudyError, listing, located, unknown
 from neptune_uq.core.keys import digest
 from neptune_uq.core.method import checked_arguments
-from neptune_uq.core.outputs import OUTPUT_KEYS, output_from
+from neptune_uq.core.outputs import OUTPUT_KEYS, Output, output_from
 from neptune_uq.core.processes import environment_outside_mpi
 from neptune_uq.models import dakota
 from neptune_uq.models.identity import code_digest, file_digest, source_facets
@@ -91,7 +91,7 @@ class Command:
         self._variables = {name: Template(text, f"environment.{name}") for name, text in (environment or {}).items()}
         self._launcher = None if launcher is None else [Template(text, "launcher") for text in launcher]
         self._functions: dict[str, Named] = {}
-        self.outputs = {}
+        self.outputs: dict[str, Output] = {}
         self._readers: dict[str, Reader] = {}
         for name, entry in outputs.items():
             with located(f"outputs.{name}"):

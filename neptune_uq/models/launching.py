@@ -43,17 +43,18 @@ def run_in(folder: Path, arguments: Sequence[str], environment: Mapping[str, str
                 pass_fds=[lifeline],
                 start_new_session=True,
             )
+        try:
+            kill_group_on_close(lifeline, process.pid)
+            status = process.wait()
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
     except OSError as error:
-        os.close(lifeline), os.close(held)
         raise SampleFailure(f"{arguments[0]} could not be started: {error.strerror}", Status.NOT_LAUNCHED) from None
-    try:
-        kill_group_on_close(lifeline, process.pid)
-        status = process.wait()
     finally:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-        os.close(lifeline), os.close(held)
+        os.close(lifeline)
+        os.close(held)
     name = Path(arguments[0]).name
     if status > 0:
         raise failure_in(folder, f"{name} exited with status {status}")

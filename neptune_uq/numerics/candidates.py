@@ -10,12 +10,16 @@ from neptune_uq.numerics.index_sets import degree_set, degree_set_size, index_ke
 from neptune_uq.numerics.terms import Terms, compiled
 
 FIRST_Q_NORM = 0.75
-FIRST_DEGREES = (1, 2, 2.6, 3, 3.8, 4.4, 5, 5.5, 6, 7, 8, 9, 10, 12, 14)
+FIRST_DEGREES: tuple[float, ...] = (1, 2, 2.6, 3, 3.8, 4.4, 5, 5.5, 6, 7, 8, 9, 10, 12, 14)
 FIRST_TERMS_A_ROW = 8
 MOST_FIRST_TERMS = 6000
 ROWS_FOR_ALL_PAIRS = 32
 NEIGHBOUR_STEPS = np.array([1, 2, -1], np.int16)
-TUNE = np.array([2.5, 1.8, 0.3, 1.0, 0.5, 0.25, 1.0])
+
+# A term's hurdle is LEAST_HURDLE + HURDLE_SLOPE log(1 + 1 / odds), where the odds that it belongs rise with the chosen
+# terms of its kind, and with those that share its factors or, less so, its inputs.
+LEAST_HURDLE, HURDLE_SLOPE = 2.5, 1.8
+UNSEEN_FACTOR, SHARED_INPUT, UNSEEN_KIND = 0.3, 0.25, 0.5
 
 
 class Candidates(Terms):
@@ -41,7 +45,7 @@ class Candidates(Terms):
 
     def hurdles(self, chosen: IntArray) -> Array:
         """Return the squared t statistic that each term must reach, given the terms chosen so far."""
-        return _hurdles(self.factors, self.totals, self.column_of, chosen, TUNE)
+        return _hurdles(self.factors, self.totals, self.column_of, chosen)
 
     def neighbours(self, chosen: IntArray, coefficients: Array, highest: IntArray, count: int) -> IntArray:
         """Return up to `count` new terms beside the chosen ones, favouring large terms and important inputs.
@@ -95,7 +99,7 @@ def _first_candidates(limits: tuple[int, ...], rows: int) -> Candidates:
 
 
 @compiled
-def _hurdles(factors: IntArray, totals: IntArray, column_of: IntArray, chosen: IntArray, tune: Array) -> Array:
+def _hurdles(factors: IntArray, totals: IntArray, column_of: IntArray, chosen: IntArray) -> Array:
     count, width = factors.shape
     deepest = 0
     for term in range(count):
@@ -115,13 +119,13 @@ def _hurdles(factors: IntArray, totals: IntArray, column_of: IntArray, chosen: I
         for place in range(width):
             factor = factors[term, place]
             if factor:
-                weight *= tune[2] + tune[3] * (uses[factor] - own) + tune[5] * (column_uses[column_of[factor]] - own)
+                weight *= UNSEEN_FACTOR + uses[factor] - own + SHARED_INPUT * (column_uses[column_of[factor]] - own)
                 active += 1
-        kinds[term], hurdles[term] = totals[term] * (width + 1) + active, weight ** tune[6]
+        kinds[term], hurdles[term] = totals[term] * (width + 1) + active, weight
         found[kinds[term]] += own
         mass[kinds[term]] += weight * (1 - own)
     for term in range(1, count):
         kind, own, weight = kinds[term], inside[term], hurdles[term]
-        odds = (found[kind] - own + tune[4] / totals[term]) * weight / (mass[kind] + own * weight)
-        hurdles[term] = tune[0] + tune[1] * np.log(1 + 1 / odds)
+        odds = (found[kind] - own + UNSEEN_KIND / totals[term]) * weight / (mass[kind] + own * weight)
+        hurdles[term] = LEAST_HURDLE + HURDLE_SLOPE * np.log(1 + 1 / odds)
     return hurdles

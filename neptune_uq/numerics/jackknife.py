@@ -1,6 +1,7 @@
 """95% intervals for smooth functions of sums, by leaving out one block of samples at a time."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -43,4 +44,4 @@ def jackknife(statistics: Callable[..., dict[str, Array]], blocks: Sequence[Sequ
 def block_ranges(count: int, blocks: int) -> list[tuple[int, int]]:
     """Return the starts and stops of at most `blocks` nearly equal blocks."""
     edges = np.linspace(0, count, min(blocks, count) + 1).astype(int).tolist()
-    return list(zip(edges, edges[1:]))
+    return list(pairwise(edges))

@@ -9,6 +9,8 @@ With D_i = f(A with factor i from B) - f(A), and E_i = f(B with factor i from A)
 Every term is a multiple of a difference, so the noise in a small index is small too.
 """
 
+from typing import Any
+
 import numpy as np
 
 from neptune_uq.core.arrays import Array, BoolArray
@@ -43,7 +45,7 @@ class PickFreeze:
         used = (ok[:, 2:] & ok[:, :1] & ok[:, 1:2]).reshape(len(ok), -1, k).transpose(1, 0, 2)
         # One side is A with its hybrids. The second, where it was run, is B with its own, and serves in the same way.
         changes = [np.where(on, y[:, :, 2 + s * k : 2 + s * k + k] - y[:, :, s, None], 0) for s, on in enumerate(used)]
-        sums = [
+        sums: list[Any] = [
             np.array([[ok[:, :2].sum()]]),
             bases.sum(axis=(1, 2))[None],
             np.square(bases).sum(axis=(1, 2))[None],

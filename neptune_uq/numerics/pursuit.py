@@ -16,11 +16,10 @@ MOST_ROUNDS = 60
 MOST_WIDENINGS = 12
 FEWEST_NEIGHBOURS = 64
 NEIGHBOURS_A_TERM = 4
-WORTHWHILE = 0.98
-POWER = 0.5
-LEAN = 0.0
-DENSE = 0.9
-STOP = 0.8
+DENSE_TERMS_A_ROW = 0.9
+MOST_DENSE_TERMS = 300
+# Widening goes on while it brings the residual's variance below this share of what it was.
+WORTHWHILE = 0.8
 
 
 class Screen:
@@ -64,7 +63,7 @@ class Pursuit:
         # Slot 0 holds the residual, and each chosen term has another.
         self._columns = np.empty((blocks, 8 * SMALLEST_POOL, length))
         self._columns[:, 1] = screen.table[:, 0]
-        self._slots = np.ones(1, np.int64)
+        self._slots: IntArray = np.ones(1, np.int64)
         self.chosen: IntArray = np.zeros(1, np.int64)
         self.coefficients, self.inverse = np.zeros(1), np.full((1, 1), 1 / self.rows)
         self.squares = stepwise.refine(self._columns, self._slots, self.inverse, self._y, self.coefficients)
@@ -84,7 +83,7 @@ class Pursuit:
         totals = self.screen.candidates.totals
         for degree in (2, 1):
             terms = (totals <= degree).nonzero()[0]
-            if len(terms) <= min(self.most, DENSE * self.rows, 300):
+            if len(terms) <= min(self.most, DENSE_TERMS_A_ROW * self.rows, MOST_DENSE_TERMS):
                 return self.start_from(terms)
 
     def settle(self) -> None:
@@ -114,7 +113,7 @@ class Pursuit:
                 return
             self.screen = self.screen.widened(new)
             self.settle()
-            if self.noise > STOP * before:
+            if self.noise > WORTHWHILE * before:
                 return
 
     def _choose_among(self, pool: IntArray, hurdles: Array, forced: int = 0) -> None:
@@ -127,9 +126,7 @@ class Pursuit:
         order = np.arange(len(slots))
         swept = stepwise.swept_matrix(gram, self.inverse, self.coefficients, self.squares, order)
         inside = order <= count
-        stepwise.step_until_settled(
-            swept, inside, gram, hurdles[terms], self.rows, self.most, self.negligible, forced, POWER, LEAN
-        )
+        stepwise.step_until_settled(swept, inside, gram, hurdles[terms], self.rows, self.most, self.negligible, forced)
         kept = inside.nonzero()[0][1:]
         self.inverse, self.coefficients = stepwise.chosen_part(swept, kept)
         self.chosen, self._slots = terms[kept], slots[kept]

@@ -82,7 +82,7 @@ def fit_entries(basis: Basis, y: Array, fit_scalar: ScalarFit) -> Expansion:
 
 def _fit_components(rest: Array, resolutions: Array, fit_scalar: ScalarFit) -> tuple[IntArray, Array]:
     rows, entries = rest.shape
-    errors, fits = np.zeros(entries), []
+    errors, fits = np.zeros(entries), list[tuple[IntArray, Array, Array]]()
     while len(fits) < min(rows, entries):
         remaining = np.einsum("ne,ne->e", rest, rest) / rows
         unfinished = remaining > NEGLIGIBLE_SHARE * errors + resolutions**2

@@ -160,8 +160,6 @@ def step_until_settled(
     most: int,
     negligible: float,
     forced: int,
-    power: float,
-    LEAN: float,
 ) -> None:
     """Add the best column that clears its hurdle and drop any that no longer does, until nothing changes.
 
@@ -178,15 +176,15 @@ def step_until_settled(
             if inside[k]:
                 outside = -1 / swept[k, k]
                 gain = swept[k, 0] ** 2 * outside
-                noise = (squares + gain * LEAN) / (rows - count + LEAN)
+                noise = squares / (rows - count)
             else:
                 outside = swept[k, k]
                 if k < first or count >= most or outside < COLLINEAR * gram[k - first, k]:
                     continue
                 gain = swept[k, 0] ** 2 / outside
-                remaining = squares - gain * (1 - LEAN)
-                noise = (remaining if remaining > floor else floor) / (rows - count - 1 + LEAN)
-            merit = gain / (hurdles[k] * noise * ((rows / outside) ** power if outside < rows else 1.0) + negligible)
+                remaining = squares - gain
+                noise = (remaining if remaining > floor else floor) / (rows - count - 1)
+            merit = gain / (hurdles[k] * noise * (np.sqrt(rows / outside) if outside < rows else 1.0) + negligible)
             if inside[k] and merit < lowest:
                 worst, lowest = k, merit
             elif not inside[k] and merit > highest:

@@ -75,7 +75,9 @@ class Reliability(Result):
     def tables(self) -> list[Table]:
         (found,) = self.outputs.values()
         point = found.design_point or {}
-        rows = [[k, round(v, 4), None if np.ndim(point.get(k)) else point.get(k)] for k, v in found.importance.items()]
+        rows = [
+            [k, round(v, 4), None if np.ndim(point.get(k, 0)) else point.get(k)] for k, v in found.importance.items()
+        ]
         return [Table("What leads there", ["input", "importance", "most probable value"], rows)] if rows else []
 
     def charts(self) -> list[Chart]:

@@ -42,7 +42,7 @@ def _is_interval(cell: Any) -> bool:
 
 def _row_digits(row: list[Any]) -> dict[int, int]:
     """A narrow interval about a large value needs more digits, and so does a number of its row that lies in it."""
-    digits = {}
+    digits: dict[int, int] = {}
     for position, cell in enumerate(row):
         if _is_interval(cell):
             low, high = cell

@@ -166,4 +166,11 @@ def _draw_series(axes: Axes, chart: Chart) -> None:
     if labelled:
         handles, labels = zip(*labelled[: 2 * len(COLOURS)])
         style: dict[str, Any] = {"fontsize": FONT_SIZE - 1, "labelcolor": INK, "edgecolor": "none", "framealpha": 0.75}
-        axes.legend(handles, labels, ncols=1 + (len(labels) > 6), handlelength=1.6, **style)
+        axes.legend(
+            handles,
+            labels,
+            ncols=1 + (len(labels) > 6),
+            handlelength=1.6,
+            loc="lower right" if bars else "best",
+            **style,
+        )

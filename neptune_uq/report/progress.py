@@ -27,7 +27,8 @@ def _estimates(progress: Progress) -> list[str]:
 
 def _outlook(progress: Progress) -> list[str]:
     failed = [f"{progress.failed:,} failed"] if progress.failed else []
-    return failed + ([] if (progress.seconds_left or 0) < 1 else [f"about {duration_text(progress.seconds_left)} left"])
+    left = progress.seconds_left or 0
+    return failed + [f"about {duration_text(left)} left"] * (left >= 1)
 
 
 def _groups(progress: Progress) -> list[tuple[str, int, int]]:

@@ -81,7 +81,8 @@ def fast(
 
         blocks, error = np.reshape(powers[name], (replicates, dimension, 3, -1)), stand_in.error(name)
         measures: dict[str, Estimate | Array] = {
-            kind: allowing_for(error, estimate) for kind, estimate in jackknife(shares, blocks[:, None]).items()
+            kind: allowing_for(error, estimate)
+            for kind, estimate in jackknife(shares, [[block] for block in blocks]).items()
         }
         measures["variance"] = reference.variance(blocks[:, :, 2].mean(axis=(0, 1)))
         found[name] = ranked(Indices, inputs.columns, shapes[name], measures, error)

@@ -45,7 +45,7 @@ class LocalResult(Ranking):
 
     def headline(self) -> list[str]:
         return super().headline() + [
-            f"A Taylor series gives {self.subject(name)} a mean of {o.mean:.5g} and a standard deviation of {o.std:.4g}."
+            f"A Taylor series gives {self.subject(name)} mean {o.mean:.5g} and standard deviation {o.std:.4g}."
             for name, o in self.outputs.items()
             if not np.ndim(o.mean)
         ]

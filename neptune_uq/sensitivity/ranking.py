@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from itertools import combinations
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
@@ -61,7 +62,7 @@ def ranked(
     """
     known = {field.name for field in fields(kind)}
     scores = np.abs(_values(measures[kind.ranked_by])[:, -1])
-    order = np.argsort(-np.nan_to_num(scores), kind="stable").tolist() if np.isfinite(scores).any() else []
+    order: list[Any] = np.argsort(-np.nan_to_num(scores), kind="stable").tolist() if np.isfinite(scores).any() else []
     common = {
         "ranking": tuple(labels[factor] for factor in order),
         "surrogate_error": surrogate_error,
@@ -72,8 +73,8 @@ def ranked(
         if name != "second_order":
             return dict(zip(labels, entries))
         pairs: dict[str, dict[str, Any]] = {label: {} for label in labels}
-        for i, j, entry in zip(*np.triu_indices(len(labels), 1), entries):
-            pairs[labels[i]][labels[j]] = pairs[labels[j]][labels[i]] = entry
+        for (first, second), entry in zip(combinations(labels, 2), entries):
+            pairs[first][second] = pairs[second][first] = entry
         return pairs
 
     def built(shape: tuple[int, ...], **extra: Any) -> R:

@@ -95,8 +95,8 @@ class SetRuns:
         named = ", ".join(map(str, failed[:MOST_NAMED])) + ", ..." * (len(failed) > MOST_NAMED)
         return (
             f"Left out {len(failed)} of {len(self._rows)} runs, which failed: run{'s' * (len(failed) > 1)} {named}, "
-            f"counting from 0. Run {failed[0]} had {', '.join(where[:MOST_NAMED])}{', ...' * (len(where) > MOST_NAMED)}."
-            " The results describe the runs that succeeded.",
+            f"counting from 0. Run {failed[0]} had {', '.join(where[:MOST_NAMED])}{', ...' * (len(where) > MOST_NAMED)}"
+            ". The results describe the runs that succeeded.",
         )
 
 

@@ -121,11 +121,12 @@ def _engine(
         return
     from neptune_uq.execution.ensemble import Ensemble
 
-    settings = {"seed": study.seed, "output": folder, "workers": workers, "progress": progress}
+    settings: dict[str, Any] = {"seed": study.seed, "output": folder, "workers": workers, "progress": progress}
     with Ensemble(model, study.setting.inputs, **settings) as ensemble:
         for step in running:
             if step.on_the_model or step.keys.fidelities or step.keys.axes:
                 with within(study.file, f"steps.{step.name}"):
                     view = ensemble.using(fidelities=with_surrogates(step.keys.fidelities), axes=step.keys.axes)
                     ensemble.check_ranks(view.fidelities)
+        assert ensemble.recorder is not None
         yield ensemble.recorder, ensemble

@@ -27,7 +27,7 @@ FEWEST_RUNS = 30
 class Insight:
     """One output, by input. A field's entries are pooled, and its dependence is that of their mean.
 
-    `influence` is the fit's own measure, and sums to 1. `first_order` and `total` are the fit's ANOVA indices, where the
+    `influence` is the fit's own measure, and sums to 1. `first_order` and `total` are its ANOVA indices, where the
     inputs are independent. `settling` is the influence from the first runs alone, by their number. `dependence` holds
     (values, mean output) for the leading columns, and `joint_dependence` (x, y, means) for the leading two.
     """

@@ -18,6 +18,7 @@ from neptune_uq.surrogates.kriging_likelihood import (
     Observations,
     conditioned,
     most_likely,
+    smallest_nugget,
     typical_length,
 )
 
@@ -27,6 +28,7 @@ Trend: TypeAlias = float | Literal["constant", "linear", "quadratic"]
 # The lengths are found on this many rows first, and then refined on four times as many at a time.
 FIRST_ROWS = 200
 SEARCH_COLUMNS = 6
+NOISELESS = -18.0
 # Numbers in a block of correlations that stays in the processor's cache.
 BLOCK_ENTRIES = 2**16
 
@@ -206,6 +208,11 @@ def _search(seen: Observations, kernel: str, fit_nugget: bool, start: GaussianPr
     fit = _best_kernel(stages[0], kernels, first, fit_nugget)
     for stage in stages[1:]:
         fit = most_likely(conditioned(fit.kernel, fit.parameters, stage), fit_nugget, _tolerance(stage))
+    if fit_nugget and smallest_nugget(len(seen.y)) + 2 < fit.parameters[NUGGET] < NOISELESS:
+        # So small a nugget is most likely a local optimum for runs that have no noise at all.
+        parameters = np.where(np.arange(len(first)) == len(first) + NUGGET, -99.0, fit.parameters)
+        exact = most_likely(conditioned(fit.kernel, parameters, seen), False, _tolerance(seen))
+        return exact if exact.loss < fit.loss + 0.05 * len(seen.y) else fit
     return fit
 
 

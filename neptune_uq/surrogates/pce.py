@@ -97,8 +97,8 @@ def _fit_part(
     def validated(fit: Fit, enough: int | None) -> HeldOut:
         def predict(kept: IntArray, held: IntArray) -> Array:
             # Not from another fold's fit, which has seen these rows.
-            latest[0] = fit(z[kept], y[kept], None)
-            return latest[0].values(z[held])
+            latest[0] = found = fit(z[kept], y[kept], None)
+            return found.values(z[held])
 
         return cross_validate(predict, part, name, folds=FOLDS, enough=enough)
 
@@ -121,7 +121,7 @@ def _fit_part(
                 f"degree {degree} has {count:,} terms, and least squares needs more runs than that, not {len(z):,}. "
                 "Leave solver out, and the terms that matter are selected."
             )
-        fit = partial(_regressed, basis, _candidates(limits, trial, *shape), REGRESSIONS[solver])
+        fit: Fit = partial(_regressed, basis, _candidates(limits, trial, *shape), REGRESSIONS[solver])
         trials.append((fit, validated(fit, 3 * HELD_OUT_RUNS)))
         errors = [held_out.mean_square for _, held_out in trials]
         # An even or an odd function gains nothing from every other degree.

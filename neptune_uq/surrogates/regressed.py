@@ -39,7 +39,7 @@ class Components:
     def of(cls, regress: Regression, z: Array, y: Array) -> "Components":
         mean = y[0] + (y - y[0]).mean(axis=0)
         left, sizes, right = np.linalg.svd(y - mean, full_matrices=False)
-        count = np.count_nonzero(sizes[:MOST_COMPONENTS] > np.sqrt(NEGLIGIBLE_VARIANCE) * sizes[0])
+        count = int(np.count_nonzero(sizes[:MOST_COMPONENTS] > np.sqrt(NEGLIGIBLE_VARIANCE) * sizes[0]))
         count, root = count if len(y) >= FEWEST_TO_FIT else 0, np.sqrt(len(y))
         fits = tuple(regress(z, root * scores) for scores in left.T[:count])
         return cls(mean, sizes[:count, None] / root * right[:count], fits)

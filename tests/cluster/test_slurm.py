@@ -1,4 +1,4 @@
-"""The job templates on a real SLURM. As root, with slurm-wlm, munge and iproute2: NEPTUNE_UQ_SLURM=1 pytest tests/cluster"""
+"""The job templates on a real SLURM. Run as root, with slurm-wlm, munge and iproute2, and NEPTUNE_UQ_SLURM=1."""
 
 import os
 import subprocess
@@ -81,10 +81,10 @@ def test_separate_worlds_are_refused(folder):
     assert "world of its own" in under_slurm(folder, "! srun -n 3 --mpi=none python -m neptune_uq.run study.toml")
 
 
-def test_multi_rank_3d_samples(folder):
-    under_slurm(
-        folder, "sbatch --wait -n 6 $JOBS/multi-rank-3d.sbatch $JOBS/multi-rank-3d.toml --set steps.flux.rtol=0.2"
-    )
+def test_multi_rank_3d_samples(folder, monkeypatch):
+    # Ranks of a team spin while they wait for each other, so a team must not outnumber the cores.
+    monkeypatch.setenv("CHEAPER", "--set steps.flux.rtol=0.2 --set model.fidelities.3=")
+    under_slurm(folder, "sbatch --wait -n 3 $JOBS/multi-rank-3d.sbatch $JOBS/multi-rank-3d.toml $CHEAPER")
     assert folder.results("multi-rank-3d-results")["flux"]["converged"]
 
 

@@ -81,7 +81,7 @@ def test_a_probability_box_around_random_inputs():
     ensemble = ensemble_of(lambda a, b: a + 0.8 * b, a=box, b=NORMAL)
     result = uq.evidence(ensemble, output="y", statistic="probability > 2", samples=4096)
     assert result["y"].bounds == pytest.approx(stats.norm.sf([2, 1]), abs=0.004)
-    assert result["y"].box == pytest.approx(stats.norm.ppf(result["y"].levels) + [[0], [1]], abs=0.06) and shown(result)
+    assert result["y"].box == pytest.approx(stats.norm.ppf(result["y"].levels, [[0], [1]]), abs=0.06) and shown(result)
 
 
 @pytest.mark.parametrize("estimator", ["mc", "sparse_grid", "mlmc"])

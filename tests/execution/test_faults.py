@@ -163,3 +163,20 @@ def test_a_model_that_workers_cannot_load_is_an_error_and_not_a_hang():
     ensemble = uq.Ensemble(Solver(), uq.Inputs(a=uq.Uniform(low=0, high=1)), workers=2)
     with pytest.raises(uq.StudyError, match="no licence server"), ensemble:
         ensemble.sample(5)
+
+
+def test_no_more_model_processes_start_than_memory_holds(folder):
+    folder.write(
+        model_py="""
+        import os, time
+        ballast = b"x" * (300 << 20)
+        def solve(x):
+            with open("processes", "a") as log:
+                print(os.getpid(), file=log)
+            time.sleep(0.2)
+            return {"y": x["a"]}
+        """,
+        study_toml=STUDY.format(model="", samples=30),
+    )
+    folder.run(ranks=7, env={"SLURM_MEM_PER_NODE": "1400"})
+    assert 1 <= len(set(folder.lines("processes"))) <= 3

@@ -156,7 +156,8 @@ EDITS = {
     "in.nml": (
         "! power = 0\n&Edge  Power=1.0d6, name='a/b' ! W\n t = 1, 2, 3, on = .false.\n s%m=2 /\n&other power = 9 /\n",
         {"edge": {"power": "{{ a }}", "t(2)": "{{ n }}", "name": "{{ text }}", "on": True, "s%m": 4}},
-        "! power = 0\n&Edge  Power=0.1, name='it''s <b>' ! W\n t = 1, 7, 3, on = .true.\n s%m=4 /\n&other power = 9 /\n",
+        "! power = 0\n&Edge  Power=0.1, name='it''s <b>' ! W\n t = 1, 7, 3, on = .true.\n s%m=4 /\n"
+        "&other power = 9 /\n",
     ),
     "BOUT.inp": (
         "nout = 5  # steps\r\n[mesh:ddx]\r\nNx=3\r\n[n]\r\nfunction = sin(x) ; ok\r\nnx = 1\r\n",
@@ -176,7 +177,8 @@ EDITS = {
     "in.xml": (
         '<?xml version="1.0"?>\n<N><!-- <P>0</P> -->\n<P> x = "1" </P><P k="nu">2</P><M n=\'3\'/></N>',
         {"P[1]": "x = {{ a }}", "N/P[@k='nu']": "{{ text }}", "M/@n": "{{ n }}"},
-        '<?xml version="1.0"?>\n<N><!-- <P>0</P> -->\n<P> x = 0.1 </P><P k="nu">it&apos;s &lt;b&gt;</P><M n=\'7\'/></N>',
+        '<?xml version="1.0"?>\n<N><!-- <P>0</P> -->\n'
+        "<P> x = 0.1 </P><P k=\"nu\">it&apos;s &lt;b&gt;</P><M n='7'/></N>",
     ),
 }
 

@@ -6,7 +6,7 @@ double precision; the arithmetic is always double.
 
 import operator
 from functools import reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
@@ -16,7 +16,8 @@ from numba.extending import intrinsic
 from neptune_kernels.jit.lanes import DOUBLE, FUSED, INDEX, Lanes, define, gather, scale, shuffle
 
 QUAD, BLOCK = Lanes(4), Lanes(16)
-Quad = Block = Any
+Quad: TypeAlias = Any
+Block: TypeAlias = Any
 ENTRIES = [(row, column) for column in range(4) for row in range(4)]
 
 

@@ -78,7 +78,7 @@ class Subdomain(Domain):
             part[...] = values.reshape(part.shape)
         return whole
 
-    def add_up(self, array: Array) -> None:
+    def add_up(self, array: Any) -> None:
         """Replace an array by its sum over the ranks."""
         from mpi4py import MPI
 

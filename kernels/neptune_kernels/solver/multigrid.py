@@ -12,7 +12,6 @@ from neptune_kernels.solver.relaxation import factor_lines, relax
 COARSEST_LINES = 8
 # On a smaller level, messages cost more than every rank's repeating the work.
 LEAST_SHARED_CELLS = 1500
-PRE, POST = 1, 1
 
 
 class Tubes:
@@ -66,16 +65,14 @@ class Multigrid(Tubes):
     def improve(self, right: Array, x: Array) -> None:
         """Apply one V-cycle to `x`, whose ghost lines are up to date on entry and on return."""
         lines, transfer = self._lines, self._transfer
-        for _ in range(PRE):
-            self._sweep(right, x)
+        self._sweep(right, x)
         restrict(self._unsettled, lines, self._jacobian, transfer.parent, right, x, self._met, self._coarse_right)
         if self._gatherer:
             self._gatherer.add_up(self._coarse_right)
         self._coarse.solve(self._coarse_right, self._coarse_x)
         correct(lines.order, lines, self._coarse_domain.layout.lines, transfer, self._coarse_x, x)
         self._domain.exchange(x)
-        for _ in range(POST):
-            self._sweep(right, x)
+        self._sweep(right, x)
 
     def _sweep(self, right: Array, x: Array) -> None:
         layout = self._domain.layout

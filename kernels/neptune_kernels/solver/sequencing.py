@@ -50,7 +50,7 @@ class Solver:
         states: dict[Grid, Array] = {}
         for grid in dict.fromkeys(link for wanted in grids for link in wanted.chain()):
             coarser = grid.coarser()
-            states[grid] = self.next_state(x, grid, coarser and states[coarser])
+            states[grid] = self.next_state(x, grid, states[coarser] if coarser else None)
         return states
 
     def next_state(self, x: Sample, grid: Grid, coarser_state: Array | None) -> Array:
