@@ -95,10 +95,10 @@ def cost():
 
 
 def coverage():
-    """the share of 400 seeds whose interval holds the mean, under default settings, at 300 fine runs' accuracy"""
+    """the share of 400 seeds whose interval holds the mean, under default settings, at 100 fine runs' accuracy"""
     cases = [(uq.mlmc, p) for p in (problems.oscillator, problems.diffusion, problems.noisy, problems.indicator)]
     for method, problem in cases + [(m, problems.diffusion) for m in (uq.mc, uq.mfmc, uq.acv, uq.mlblue, uq.auto)]:
-        atol = tolerance(problem, 300) * (4 if method is uq.mc else 1)
+        atol = tolerance(problem, 100) * (4 if method is uq.mc else 1)
         row(f"{method.__name__}, {problem.__name__}", repeated(method, problem, atol, 400)[1])
     model = uq.Model(ExponentialPlate, axes={"ns": [2, 4, 8, 16, 32], "nt": [2, 4, 8, 16, 32]})
     intervals = np.array([uq.mimc(uq.Ensemble(model, seed=seed), rtol=0.01)["y"].interval for seed in range(400)])

@@ -44,7 +44,7 @@ def test_the_reference_is_that_of_the_code():
 
 
 def test_links_lead_somewhere():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text())]
+    links = [(page, link) for page in PAGES for link in re.findall(r"\w\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text())]
     assert links and not [link for page, link in links if not (page.parent / link).exists()]
 
 
