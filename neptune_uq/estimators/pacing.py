@@ -24,6 +24,10 @@ DOUBLING_GAIN = 3.0
 LEARNING_RATE = 0.5
 # From this many rows on, variances are well enough known to take long strides, or to give up.
 STEADY_ROWS = 4096
+# A skewed sample looks narrowest just when its mean is furthest out, so it may not stop early: Cochran's rule, with
+# room for a skewness that is itself understated.
+ROWS_PER_SQUARED_SKEW = 100
+MOST_ROWS_FOR_SKEW = 256
 
 
 class Pacer:
@@ -128,7 +132,7 @@ class Pacer:
     def _least(self) -> Array:
         """Return counts raised for statistics that need many rows, and to thin out a group's few failures."""
         least = self.counts.copy()
-        rows = max(quantity.statistic.least for quantity in self.tracker.drivers)
+        rows = max([q.statistic.least for q in self.tracker.drivers] + [self._rows_for_skew(q) for q in self.drivers])
         if least.max() < rows:
             least[0] *= 2 ** math.ceil(math.log2(rows / least[0])) if self.goal.design != "random" else rows / least[0]
         for quantity in self.drivers:
@@ -137,6 +141,12 @@ class Pacer:
                 if large and self.goal.has_tolerance and tally.term.failed < FEWEST_TO_STOP:
                     least[k] = max(least[k], 2 * self.counts[k])
         return least if least @ self.costs <= self.budget else self.counts
+
+    def _rows_for_skew(self, quantity: Quantity) -> int:
+        if quantity.sampling_error.max() < self.scale(quantity) / 4:
+            return 0
+        skew = np.nan_to_num(quantity.summed[0].raw.skewness[quantity.sampling_error.argmax()])
+        return int(min(ROWS_PER_SQUARED_SKEW * skew**2, MOST_ROWS_FOR_SKEW))
 
     def _loads(self, counts: Array | None) -> Array:
         """Return each column's variances over what its room allows, given the t factor that `counts` would have."""

@@ -109,9 +109,11 @@ class Quantity:
 
     def _measure(self, probes: Sequence[Term]) -> None:
         ceiling: Array | float = math.inf
+        largest_group = max(self.summed, key=lambda tally: tally.term.count)
+        largest_group.measure()
         for tally in self.summed:
             difference = tally.term.part(self.output).is_difference
-            tally.measure(ceiling if difference else math.inf)
+            tally.measure(ceiling if difference else math.inf, largest_group.raw.kurtosis)
             # A finer difference is not expected to vary more than the output or a coarser difference does.
             ceiling = np.minimum(ceiling, np.maximum(tally.raw.variance, tally.variance))
         for term in probes:

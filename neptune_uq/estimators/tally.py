@@ -18,6 +18,9 @@ from neptune_uq.numerics.moments import Accumulator, Moments
 # look about this much smaller than it is.
 INFLATION = 1.3
 REFIT_GROWTH = 1.4
+# Bounds on the allowances for heavy tails: a multiple of the variance seen, and a divisor of its degrees of freedom.
+MOST_FOR_TAIL = 3.0
+MOST_DOUBT = 5.0
 
 
 class Tally:
@@ -65,14 +68,19 @@ class Tally:
             self._restart()
         self.control, self.trained, self._parents = control, size, parents
 
-    def measure(self, ceiling: Array | float = math.inf) -> None:
-        """Bring the moments up to date. `ceiling` bounds the variance allowed for jumps not yet seen."""
+    def measure(self, ceiling: Array | float = math.inf, kurtosis: Array | float = 0.0) -> None:
+        """Bring the moments up to date, with an allowance for what the rows so far may have missed.
+
+        `ceiling` bounds the variance allowed for rare jumps. `kurtosis` is what a larger group has shown.
+        """
         term, part = self.term, self.term.part(self.output)
         if self.measured != term.count:
             self._accumulate()
         unseen = unseen_variance(self.score.jump(part), self.raw, part.is_difference)
         unseen = np.minimum(unseen, ceiling) / self.raw.count
-        seen, total = self._seen, self._seen.variance + unseen
+        # A group with fewer rows than the output's kurtosis has seldom met the tail, which holds most of its variance.
+        tail = np.clip(np.nan_to_num(kurtosis - self.raw.kurtosis) / self.raw.count, 0, MOST_FOR_TAIL)
+        seen, total = self._seen, self._seen.variance + np.where(unseen > 0, unseen, tail * self._seen.variance)
         # The allowance is not an estimate, so it adds no doubt.
         freedom = seen.freedom * np.square(np.minimum(total / np.maximum(seen.variance, 1e-300), 1e3)).clip(1)
         self.scatter = Scatter(total, freedom, seen.third)
@@ -94,7 +102,10 @@ class Tally:
         inflation = INFLATION if self.control or doubling else 1.0
         if len(wholes) == 1:
             seen = Scatter.of_mean(self.corrected)
-            self._seen = Scatter(inflation * seen.variance, seen.freedom, seen.third)
+            # A fit takes away the bulk and leaves the tail, whose weight the rows so far understate.
+            doubt = np.clip(np.nan_to_num(self.raw.kurtosis) / 3, 1, MOST_DOUBT) if self.control else 1
+            freedom = np.maximum(seen.freedom / doubt, np.minimum(seen.freedom, 3))
+            self._seen = Scatter(inflation * seen.variance, freedom, seen.third)
         else:
             # No design here gains more than a factor of 4 from a doubling with any reliability.
             variance = np.maximum(_replicate_variance(wholes), _replicate_variance(halves) / 4)[-columns:]

@@ -28,6 +28,16 @@ def test_mlmc_interval_covers_the_exact_mean(control_variate):
     assert 0.92 <= covered([run["y"].interval for run in runs], DIFFUSION.mean) <= 0.99
 
 
+@pytest.mark.parametrize(
+    ("method", "atol", "control_variate"), [(uq.mc, 0.09, False), (uq.mc, 0.09, True), (uq.acv, 0.03, False)]
+)
+def test_stopping_on_a_heavy_tailed_output_keeps_its_coverage(method, atol, control_variate):
+    model = LogNormalDiffusion()
+    ensembles = (uq.Ensemble(model, seed=seed) for seed in range(400))
+    runs = [method(ensemble, atol=atol, control_variate=control_variate)["y"] for ensemble in ensembles]
+    assert covered([run.interval for run in runs], model.mean) >= 0.92
+
+
 @pytest.mark.parametrize("method", [uq.mc, uq.mlmc, uq.mfmc, uq.acv, uq.mlblue, uq.auto])
 def test_predicted_variance_matches_the_spread_of_repeated_runs(method):
     runs = [method(uq.Ensemble(IshigamiEnsemble(), seed=s), budget=300, control_variate=False) for s in range(120)]

@@ -21,7 +21,7 @@ def blocks_of(page):
     return [block for block in BLOCK.findall(page.read_text()) if block[1] or block[0] in ("python", "bash")]
 
 
-@pytest.mark.parametrize("page", filter(blocks_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page)], ids=lambda page: page.name)
 def test_a_pages_examples_run(page, tmp_path):
     script = ""
     for language, name, text in blocks_of(page):

@@ -6,7 +6,7 @@ import numpy as np
 
 from neptune_kernels.plasma.lines import Layout, Section
 from neptune_kernels.plasma.units import Array
-from neptune_kernels.solver.petsc import load_petsc
+from neptune_kernels.solver.petsc import load_petsc, petsc_communicator
 
 
 class Domain:
@@ -50,7 +50,7 @@ class Subdomain(Domain):
             boundary_type=("none", "none", "periodic" if ranks[2] > 1 else "none"),
             stencil_type="star",
             stencil_width=1,
-            comm=comm,
+            comm=petsc_communicator(comm),
         )
         _, radii, planes = self._dmda.getRanges()
         self.layout = Layout(section, range(*planes), range(*radii))

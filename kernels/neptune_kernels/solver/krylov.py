@@ -12,7 +12,7 @@ from neptune_kernels.plasma.lines import Stencil
 from neptune_kernels.plasma.units import Array
 from neptune_kernels.solver.domain import Domain
 from neptune_kernels.solver.multigrid import Multigrid
-from neptune_kernels.solver.petsc import configured, has_petsc, load_petsc
+from neptune_kernels.solver.petsc import configured, has_petsc, load_petsc, petsc_communicator
 
 MAX_ITERATIONS = 40
 RTOL = 1e-3
@@ -29,7 +29,7 @@ class MultigridGMRES:
 
     def _create_ksp(self, options: str) -> Any:
         petsc = load_petsc()
-        comm = self._domain.comm or petsc.COMM_SELF
+        comm = petsc_communicator(self._domain.comm) if self._domain.comm else petsc.COMM_SELF
         size = (len(self._x), petsc.DETERMINE)
         self._vectors = [petsc.Vec().createWithArray(array, size, comm=comm) for array in (self._right, self._x)]
         ksp = petsc.KSP().create(comm)

@@ -24,6 +24,20 @@ def load_petsc() -> Any:
     return PETSc
 
 
+def petsc_communicator(comm: Any) -> Any:
+    """Return `comm`, or a copy if it is the world: PETSc objects left on that make MPI_Finalize fail."""
+    from mpi4py import MPI
+
+    return _copy_of_world() if comm == MPI.COMM_WORLD else comm
+
+
+@cache
+def _copy_of_world() -> Any:
+    from mpi4py import MPI
+
+    return MPI.COMM_WORLD.Dup()
+
+
 def configured(ksp: Any, options: str) -> Any:
     """Apply a user's options to one KSP, under a prefix that keeps them from every other."""
     if options:
