@@ -76,11 +76,7 @@ def main(arguments: list[str]) -> None:
         if not stamp.exists():
             install(prefix, use_pip)
             stamp.touch()
-    defaults = {
-        "HYDRA_CONFIG_FILE": str(prefix / "hydra.conf"),
-        "MPIR_CVAR_CH4_NETMOD": "ofi",
-        "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1",
-    }
+    defaults = {"HYDRA_CONFIG_FILE": str(prefix / "hydra.conf"), "MPIR_CVAR_CH4_NETMOD": "ofi"}
     environment = {**defaults, **os.environ, "PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}"}
     try:
         os.execvpe(command[0], command, environment)

@@ -39,7 +39,7 @@ def futures(samples=10_000):
 
     with MPICommExecutor() as executor:
         if executor is None:
-            sys.exit()
+            return None
         list(executor.map(nothing, [{"a": 0.5}] * 200))
         begun = time.perf_counter()
         list(executor.map(nothing, [{"a": 0.5}] * samples))
@@ -66,7 +66,7 @@ def libensemble(samples=3000):
         H0=given,
     )
     if MPI.COMM_WORLD.rank:
-        sys.exit()
+        return None
     return (samples - 1) / np.ptp(rows["at"])
 
 
@@ -83,11 +83,12 @@ CASES = {
 def rate(case):
     with tempfile.TemporaryDirectory() as folder:
         command = ["mpiexec", "-n", str(RANKS), sys.executable, __file__, case]
-        return float(subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True).stdout.split()[-1])
+        return float(subprocess.check_output(command, cwd=folder).split()[-1])
 
 
 if __name__ == "__main__" and sys.argv[1:]:
-    print(CASES[sys.argv[1]]())
+    if found := CASES[sys.argv[1]]():
+        print(found)
 elif __name__ == "__main__":
     rounds = [[rate(case) for case in CASES] for _ in range(REPEATS)]
     rates = [sorted(column)[REPEATS // 2] for column in zip(*rounds)]

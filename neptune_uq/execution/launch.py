@@ -74,6 +74,9 @@ def join_launcher() -> "MpiTransport | None":
 
 
 def _world(launched: int | None) -> Any:
+    # MPICH's ranks must sleep in its calls if they share cores. Otherwise that would halve a multi-rank solver's speed.
+    if (_launcher_number(("MPI_LOCALNRANKS",)) or 0) > (os.cpu_count() or 1) + 1:
+        os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
     try:
         import mpi4py
 

@@ -96,7 +96,8 @@ def named_outputs(step: Step) -> list[str]:
 
 def _check_output_names(step: Step, setting: Setting) -> None:
     """A plain function's outputs are known only once it has run, but a model object's are declared."""
-    if setting.model is None or not getattr(setting.model.solver, "outputs", None) or not step.on_the_model:
+    declared = setting.model and getattr(setting.model.solver, "outputs", None)
+    if setting.model is None or not declared or callable(declared) or not step.on_the_model:
         return
     for name in named_outputs(step):
         if name not in setting.model.outputs:

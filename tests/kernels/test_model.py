@@ -115,7 +115,8 @@ def test_one_two_and_four_ranks_agree(folder):
             print(json.dumps([value for outputs in found for value in outputs.values() if isinstance(value, float)]))
         """
     )
-    one, two, four = (json.loads(folder.run(program=["solve.py"], ranks=ranks)) for ranks in (1, 2, 4))
+    sharing_cores = {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1"}
+    one, two, four = (json.loads(folder.run(program=["solve.py"], ranks=n, env=sharing_cores)) for n in (1, 2, 4))
     assert two == pytest.approx(one, rel=1e-6) and four == pytest.approx(one, rel=1e-6)
 
 
