@@ -22,8 +22,11 @@ class Mailbox:
 
     def poll(self, tag: int = WORK) -> tuple[int, bytearray] | None:
         """Return the sender and the text of a message that has arrived, if any has."""
-        found = self._world.Improbe(MPI.ANY_SOURCE, tag, self._status)
-        if found is None:
+        # Some MPI libraries notice a message only in the call after the one that takes it from the network.
+        for _ in range(2):
+            if (found := self._world.Improbe(MPI.ANY_SOURCE, tag, self._status)) is not None:
+                break
+        else:
             return None
         message = bytearray(self._status.Get_count())
         found.Recv(message)
@@ -45,5 +48,4 @@ class Mailbox:
         return bool(self._sending)
 
     def is_cancelled(self) -> bool:
-        # Some MPI libraries notice a message only in the call after the one that takes it from the network.
         return any(self._world.Iprobe(0, CONTROL) for _ in range(2))

@@ -17,7 +17,7 @@ from neptune_uq.execution.roster import Roster
 # Samples quicker than this are queued at a worker ahead of need, so that it never waits for the master.
 BRIEF = 0.02
 QUEUED_SECONDS = 4e-3
-DEEPEST_QUEUE = 16
+DEEPEST_QUEUE = 32
 # Less work than this is done before another model process could start.
 WORTH_A_PROCESS = 0.2
 
