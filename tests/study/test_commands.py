@@ -56,7 +56,8 @@ def test_the_built_in_study(folder):
     steps = folder.results("divertor-results")
     found = steps["flux"]["outputs"]["effective_heat_flux"]
     assert found["mean"] == pytest.approx(2.93, abs=0.15) and found["interval"][1] <= 1.03 * found["mean"]
-    assert steps["ranking"]["outputs"]["effective_heat_flux"]["ranking"][0] == "power"
+    ranking = steps["ranking"]["outputs"]["effective_heat_flux"]
+    assert ranking["ranking"][0] == "power" and ranking["reliable"]
     assert "Levels of effective_heat_flux" in printed and (folder.path / "divertor-results/archive.h5").exists()
     assert "Drew the fields" in folder.run("replay", "divertor-results", 1, program=CLI)
 
