@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from neptune_uq.cli.parser import parser
-from neptune_uq.core.errors import RESUMABLE, Interrupted
+from neptune_uq.core.errors import RESUMABLE, Interrupted, NeptuneError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -31,9 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Python would otherwise complain as it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return RESUMABLE
-    except Exception as error:
-        if not hasattr(error, "exit_status"):
-            raise
+    except NeptuneError as error:
         print(f"Error: {error}", file=sys.stderr, flush=True)
         return error.exit_status
 

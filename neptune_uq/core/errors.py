@@ -43,12 +43,10 @@ class Interrupted(SystemExit):
 
 @contextmanager
 def located(place: str) -> Iterator[None]:
-    """Put `place` in front of the message of any StudyError or TableError raised inside."""
+    """Put `place` in front of the message of any StudyError raised inside."""
     try:
         yield
-    except ValueError as error:
-        if not hasattr(error, "exit_status"):
-            raise
+    except StudyError as error:
         raise StudyError(f"{place}: {error}") from None
 
 

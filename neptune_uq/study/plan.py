@@ -55,9 +55,7 @@ def within(file: StudyFile, place: str = "") -> Iterator[None]:
     """Put the file's name, and a place in it, in front of any user's mistake that is raised inside."""
     try:
         yield
-    except ValueError as error:
-        if not hasattr(error, "exit_status"):
-            raise
+    except StudyError as error:
         message = f"{place}: {error}" if place else str(error)
         has_place = place or message.startswith(("inputs.", "outputs.", "model.", "model:", "inputs:", "outputs:"))
         raise StudyError(f"{file.path}{',' if has_place else ':'} {message}") from None

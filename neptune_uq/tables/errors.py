@@ -1,7 +1,7 @@
 """The error for a table that cannot be read or written."""
 
+from neptune_uq.core.errors import StudyError
 
-class TableError(ValueError):
+
+class TableError(StudyError):
     """A user's mistake in a table. Its message names the file, the line, the cause and the remedy."""
-
-    exit_status = 2

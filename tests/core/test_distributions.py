@@ -14,7 +14,6 @@ import neptune_uq as uq
 from neptune_uq.core.distributions import DISTRIBUTIONS, distribution_from
 from neptune_uq.core.errors import StudyError
 from neptune_uq.core.method import keyword_parameters
-from neptune_uq.tables import TableError
 
 U = (np.arange(2000) + 0.5) / 2000
 CONTINUOUS = [
@@ -164,7 +163,7 @@ def test_empirical_input_is_read_once_and_stored_without_its_file(tmp_path):
     (tmp_path / "shots.csv").write_text("Shot;Density [1e19/m^3]\n1;2,5\n2;\n3;3,5\n4;3,5\n")
     density = distribution_from({"distribution": "empirical", "file": "shots.csv", "column": "density"}, tmp_path)
     assert density.spec() == {"distribution": "empirical", "unit": "1e19/m^3", "values": [2.5, 3.5], "weights": [1, 2]}
-    with pytest.raises((TableError, StudyError), match='no column is named "power"'):
+    with pytest.raises(StudyError, match='no column is named "power"'):
         uq.Empirical.from_table(tmp_path / "shots.csv", "power")
 
 
