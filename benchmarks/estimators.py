@@ -84,12 +84,12 @@ def qmcpy_cost(problem, atol):
 
 
 def cost():
-    """cost to MLBLUE's half-width, over MLBLUE's own with the true covariance; pilots counted; 10 seeds"""
+    """cost to MLBLUE's half-width, over MLBLUE's own with the true covariance; pilots counted; 20 seeds"""
     row("problem, fine runs", "mlmc", "with sobol", "QMCPy", "text. mlmc", "text. mlblue", "text. mc")
     for problem, runs in itertools.product(problems.INPUTS, (300, 3000)):
         atol, budget = tolerance(problem, runs), runs * COSTS[-1]
-        ours = [repeated(uq.mlmc, problem, atol, 10, design=design)[0] for design in ("random", "sobol")]
-        plain = [repeated(method, problem, atol, 10, control_variate=False)[0] for method in (uq.mlmc, uq.mlblue)]
+        ours = [repeated(uq.mlmc, problem, atol, 20, design=design)[0] for design in ("random", "sobol")]
+        plain = [repeated(method, problem, atol, 20, control_variate=False)[0] for method in (uq.mlmc, uq.mlblue)]
         mc = (1.96 / atol) ** 2 * reference(problem)[1][-1, -1] * COSTS[-1]
         row(f"{problem.__name__}, {runs}", *(c / budget for c in (*ours, qmcpy_cost(problem, atol), *plain, mc)))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from neptune_uq.core.arrays import Array
 from neptune_uq.estimators.control import FOLDS, Control, Effort, Points, cross_fit, training_size
+from neptune_uq.estimators.law import Part
 from neptune_uq.estimators.scores import Score
 from neptune_uq.estimators.statistics import unseen_variance
 from neptune_uq.estimators.terms import Term, successes
@@ -80,6 +81,8 @@ class Tally:
         unseen = np.minimum(unseen, ceiling) / self.raw.count
         # A group with fewer rows than the output's kurtosis has seldom met the tail, which holds most of its variance.
         tail = np.clip(np.nan_to_num(kurtosis - self.raw.kurtosis) / self.raw.count, 0, MOST_FOR_TAIL)
+        if tail.max() > 0.01:
+            tail = tail * _shares_the_tail(part)
         seen, total = self._seen, self._seen.variance + np.where(unseen > 0, unseen, tail * self._seen.variance)
         # The allowance is not an estimate, so it adds no doubt.
         freedom = seen.freedom * np.square(np.minimum(total / np.maximum(seen.variance, 1e-300), 1e3)).clip(1)
@@ -129,6 +132,12 @@ class Tally:
         keys = np.arange(start, start + len(rows)) if len(self.term.rows) == 1 else np.full(len(rows), replicate)
         points = Points(rows.u, keys % FOLDS)
         return points if rows.ok.all() else Points(points.u[rows.ok], points.folds[rows.ok])
+
+
+def _shares_the_tail(part: Part) -> float:
+    """Return how far, from 0 to 1, a group's samples grow with the output. Those that are mere noise do not."""
+    sizes = [np.abs(y - y.mean(axis=0)).sum(axis=1) for y in (part.combined, part.members[-1])]
+    return float(np.clip(3 * np.corrcoef(sizes)[0, 1], 0, 1)) if all(map(np.ptp, sizes)) else 0.0
 
 
 def _replicate_variance(replicates: Sequence[Moments]) -> Array | float:

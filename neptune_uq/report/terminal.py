@@ -1,6 +1,7 @@
 """Results as text: styled on a terminal, and plain in a log or a string."""
 
 import io
+import os
 import sys
 from collections.abc import Mapping
 from typing import IO, Any
@@ -29,7 +30,8 @@ CONTROL_CHARACTERS = dict.fromkeys({*range(32), *range(127, 160)} - {ord("\n"), 
 def console_for(stream: IO[str] | None = None) -> Console:
     """Return a console that prints users' text as it is, with no markup read from it."""
     stream = stream or sys.stdout
-    on_terminal = stream.isatty()
+    # Open MPI gives its ranks a terminal even when its own output goes to a log.
+    on_terminal = stream.isatty() and "OMPI_COMM_WORLD_SIZE" not in os.environ
     return Console(
         file=stream,
         width=None if on_terminal else LOG_WIDTH,

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import neptune_uq as uq
 from neptune_uq.cli import main
 from neptune_uq.methods import METHODS
+from neptune_uq.report.terminal import console_for
 from neptune_uq.study.examples import examples
 from neptune_uq.study.file import StudyFile
 from neptune_uq.study.plan import load_study
@@ -181,3 +182,10 @@ def test_importing_the_package_and_asking_for_help_load_nothing_heavy():
     code = "import sys, neptune_uq.cli; neptune_uq.cli.parser().format_help(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numpy", "mpi4py", "h5py", "pydantic", "rich"} & set(loaded)
+
+
+def test_open_mpis_pseudo_terminal_gets_plain_lines(monkeypatch):
+    with open(os.openpty()[1], "w") as stream:
+        assert console_for(stream).is_terminal
+        monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "4")
+        assert not console_for(stream).is_terminal
