@@ -12,6 +12,7 @@ from neptune_uq.core.errors import StudyError
 from neptune_uq.core.fidelity import Fidelity
 from neptune_uq.core.method import Count
 from neptune_uq.estimators.convergence import (
+    BIAS_SAFETY,
     FEWEST_REFINEMENTS,
     bounded_rate,
     decay_rate,
@@ -118,7 +119,7 @@ class Indices(Plan):
 
     def bias(self, quantity: Quantity) -> tuple[Array | float, Array | float]:
         bias, sure = sum(self._left_out(quantity).values(), np.zeros((2, 1)))
-        return bias, sure
+        return BIAS_SAFETY * bias, BIAS_SAFETY * sure
 
     def revise(self, loop: Loop) -> bool:
         pacer = loop.pacer(self)

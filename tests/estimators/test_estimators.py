@@ -28,6 +28,17 @@ def test_mlmc_interval_covers_the_exact_mean(control_variate):
     assert 0.92 <= covered([run["y"].interval for run in runs], DIFFUSION.mean) <= 0.99
 
 
+def test_the_interval_holds_the_limit_when_bias_is_nearly_all_of_it():
+    def decay(x, *, steps):
+        return {"y": (1 - x["rate"] / steps) ** steps}
+
+    model = uq.Model(decay, vectorized=True, fidelities=[{"steps": 8 * 4**k, "cost": 4**k} for k in range(4)])
+    inputs = uq.Inputs(rate=uq.Uniform(low=0.5, high=2))
+    runs = [uq.mlmc(uq.Ensemble(model, inputs, seed=seed), rtol=0.01)["y"] for seed in range(50)]
+    assert all(run.bias > run.sampling_error for run in runs)
+    assert covered([run.interval for run in runs], (np.exp(-0.5) - np.exp(-2)) / 1.5) >= 0.95
+
+
 @pytest.mark.parametrize(
     ("method", "atol", "control_variate"), [(uq.mc, 0.09, False), (uq.mc, 0.09, True), (uq.acv, 0.03, False)]
 )
@@ -145,7 +156,7 @@ def test_outputs_and_fields_share_one_set_of_samples():
 
 def test_a_tolerance_out_of_reach_is_not_met():
     result = uq.mlmc(ensemble_of(lambda x, level: x + 2.0**-level, 0, LEVELS, x=UNIT), atol=0.01)
-    assert result["y"].mean == pytest.approx(0.625, abs=0.02) and result["y"].bias == pytest.approx(0.125)
+    assert result["y"].mean == pytest.approx(0.625, abs=0.02) and result["y"].bias == pytest.approx(1.25 * 0.125)
     assert not result.converged and "not met" in result.notes[0]
 
 
