@@ -79,7 +79,7 @@ class Quantity:
         for tally, count in zip(self.summed, counts):
             now, growth = tally.scatter, count / tally.term.count
             freedom = now.freedom * (growth if len(tally.term.rows) == 1 else 1)
-            scatters.append(Scatter(now.variance / growth, freedom, now.third / growth**2))
+            scatters.append(Scatter(now.variance / growth, freedom, now.third / growth**2, now.lean))
         return half_width(scatters) / np.sqrt(np.maximum(sum(s.variance for s in scatters), 1e-300))
 
     def estimate(self) -> Estimate:
@@ -116,6 +116,9 @@ class Quantity:
             tally.measure(ceiling if difference else math.inf, largest_group.raw.kurtosis)
             # A finer difference is not expected to vary more than the output or a coarser difference does.
             ceiling = np.minimum(ceiling, np.maximum(tally.raw.variance, tally.variance))
+        heaviest = np.fmax.reduce([rows.kurtosis for tally in self.summed for rows in (tally.raw, tally.corrected)])
+        for tally in self.summed:
+            tally.allow_for_lean(heaviest)
         for term in probes:
             self.tallies[term].measure()
         scatters = [tally.scatter for tally in self.summed]

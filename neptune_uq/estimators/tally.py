@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,7 @@ from neptune_uq.estimators.law import Part
 from neptune_uq.estimators.scores import Score
 from neptune_uq.estimators.statistics import unseen_variance
 from neptune_uq.estimators.terms import Term, successes
-from neptune_uq.numerics.intervals import Scatter
+from neptune_uq.numerics.intervals import Scatter, lean
 from neptune_uq.numerics.moments import Accumulator, Moments
 
 # Folds share their training rows, and a run stops when its few replicates happen to agree. Either makes the variance
@@ -87,6 +88,11 @@ class Tally:
         # The allowance is not an estimate, so it adds no doubt.
         freedom = seen.freedom * np.square(np.minimum(total / np.maximum(seen.variance, 1e-300), 1e3)).clip(1)
         self.scatter = Scatter(total, freedom, seen.third)
+
+    def allow_for_lean(self, kurtosis: Array) -> None:
+        """Mark how the mean leans, given the heaviest tail in any group. Replicates have their own error bar."""
+        if len(self.term.rows) == 1:
+            self.scatter = replace(self.scatter, lean=lean(self.raw, kurtosis))
 
     def _restart(self) -> None:
         self._accumulators, self.measured = [], 0

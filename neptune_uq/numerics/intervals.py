@@ -12,15 +12,22 @@ from neptune_uq.numerics.moments import Moments
 NORMAL_MULTIPLIER = 1.959963984540054
 # From the Edgeworth expansion of Student's statistic: (z^4 + 2 z^2 - 3) / 18.
 SKEW_WIDENING = 1.08
+# Set by coverage over many seeds, on level differences with kurtosis from 300 to 2,000.
+MOST_LEAN = 1.6
+CLEAR_SKEW = 1.5
 
 
 @dataclass(frozen=True)
 class Scatter:
-    """How a sample mean scatters: its variance, that variance's degrees of freedom, and its third central moment."""
+    """How a sample mean scatters: its variance, that variance's degrees of freedom, and its third central moment.
+
+    `lean` is how many standard errors the mean usually falls short by, for want of rows from a long upper tail.
+    """
 
     variance: Array
     freedom: Array | float
     third: Array | float = 0.0
+    lean: Array | float = 0.0
 
     @classmethod
     def of_mean(cls, moments: Moments) -> "Scatter":
@@ -38,4 +45,13 @@ def half_width(parts: Sequence[Scatter]) -> Array:
     doubt = np.sum([(part.variance / scale) ** 2 / part.freedom for part in parts], axis=0)
     skewness = np.nan_to_num(sum(part.third for part in parts) / scale / np.sqrt(scale))
     multiplier = stdtrit(1 / np.maximum(doubt, 1e-9), 0.975) + NORMAL_MULTIPLIER * SKEW_WIDENING * skewness**2
-    return multiplier * np.sqrt(variance)
+    # Means that lean the same way miss together, so their errors add as if they were correlated.
+    shortfalls = np.array([part.lean * np.sqrt(part.variance) for part in parts])
+    together = np.maximum(np.square(shortfalls.sum(axis=0)) - np.square(shortfalls).sum(axis=0), 0)
+    return multiplier * np.sqrt(variance + together)
+
+
+def lean(moments: Moments, kurtosis: Array) -> Array:
+    """Return the lean of a mean whose rows come from a law that may have this kurtosis."""
+    unexplored = np.clip(np.nan_to_num(kurtosis - 3) / moments.count, 0, 1)
+    return MOST_LEAN * np.tanh(np.nan_to_num(moments.skewness) / CLEAR_SKEW) * np.sqrt(unexplored)
