@@ -23,6 +23,7 @@ REFIT_GROWTH = 1.4
 # Bounds on the allowances for heavy tails: a multiple of the variance seen, and a divisor of its degrees of freedom.
 MOST_FOR_TAIL = 3.0
 MOST_DOUBT = 5.0
+REPLICATE_TAIL = 0.7
 
 
 class Tally:
@@ -90,9 +91,14 @@ class Tally:
         self.scatter = Scatter(total, freedom, seen.third)
 
     def allow_for_lean(self, kurtosis: Array) -> None:
-        """Mark how the mean leans, given the heaviest tail in any group. Replicates have their own error bar."""
-        if len(self.term.rows) == 1:
-            self.scatter = replace(self.scatter, lean=lean(self.raw, kurtosis))
+        """Mark how the mean leans, given the heaviest tail in any group."""
+        if (replicates := len(self.term.rows)) == 1:
+            self.scatter = replace(self.scatter, lean=lean(self.raw.skewness, kurtosis, self.raw.count))
+            return
+        # A quasi-random design's error lies in its outermost cells at any size, so its replicates stay skewed.
+        shortfall = lean(self.raw.skewness, kurtosis, replicates)
+        variance = self.scatter.variance * (1 + REPLICATE_TAIL * shortfall**2)
+        self.scatter = replace(self.scatter, variance=variance, lean=shortfall / 2)
 
     def _restart(self) -> None:
         self._accumulators, self.measured = [], 0

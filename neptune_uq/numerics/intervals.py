@@ -51,7 +51,7 @@ def half_width(parts: Sequence[Scatter]) -> Array:
     return multiplier * np.sqrt(variance + together)
 
 
-def lean(moments: Moments, kurtosis: Array) -> Array:
-    """Return the lean of a mean whose rows come from a law that may have this kurtosis."""
-    unexplored = np.clip(np.nan_to_num(kurtosis - 3) / moments.count, 0, 1)
-    return MOST_LEAN * np.tanh(np.nan_to_num(moments.skewness) / CLEAR_SKEW) * np.sqrt(unexplored)
+def lean(skewness: Array, kurtosis: Array, count: int) -> Array:
+    """Return the lean of a mean of `count` independent draws, from a law that may have this kurtosis."""
+    unexplored = np.clip(np.nan_to_num(kurtosis - 3) / count, 0, 1)
+    return MOST_LEAN * np.tanh(np.nan_to_num(skewness) / CLEAR_SKEW) * np.sqrt(unexplored)

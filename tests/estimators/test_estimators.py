@@ -66,6 +66,13 @@ def test_mimc_covers_the_fine_grid_limit(index_set):
     assert "mixed step" in shown(runs[0])
 
 
+@pytest.mark.parametrize("design", ["random", "sobol"])
+def test_many_small_groups_with_long_tails_are_covered(design):
+    # Each group's mean usually falls short. Adding their errors in quadrature covers only half of these seeds.
+    runs = [uq.mimc(plate(seed), rtol=0.002, design=design) for seed in range(30)]
+    assert covered([run["y"].interval for run in runs], ExponentialPlate().mean) >= 0.85
+
+
 def test_adaptive_mimc_grows_its_set_for_a_tighter_tolerance():
     loose, tight = (uq.mimc(plate(0), rtol=rtol) for rtol in (0.05, 0.002))
     assert tight.converged and len(loose.groups) < len(tight.groups) < 25
