@@ -56,6 +56,7 @@ class Levels(Plan):
         self.fidelities, self.depth, self.first = fidelities, depth, first
         self._edges: dict[tuple[int, int], Term] = {}
         self._path = list(range(depth))
+        self._judged: set[tuple[float, ...]] = set()
         self._stages = [self._probe_shortcuts, self._take_shortcuts] if drop else []
         self._drop = drop
         self._follow()
@@ -140,7 +141,9 @@ class Levels(Plan):
             ways = [(best[c][0] + length, [*best[c][1], fine]) for (c, f), length in lengths.items() if f == fine]
             best[fine] = min(ways)
         length, path = best[self.depth - 1]
-        if shorter := length < (1 - CLEAR_SAVING) * full:
+        # Each path's lengths are judged from the present one, so two can each prefer the other until more is sampled.
+        self._judged.add((loop.spent, *self._path))
+        if shorter := length < (1 - CLEAR_SAVING) * full and (loop.spent, *path) not in self._judged:
             dropped = listing(self.fidelities[level].label for level in range(self.depth) if level not in path)
             self.notes = [note for note in self.notes if not note.startswith("Dropped")]
             self.notes += [f"Dropped {dropped}, which would cost more than it saves."] * (len(path) < self.depth)

@@ -221,3 +221,9 @@ def test_any_text_is_a_statistic_or_a_clean_error(text):
         assert statistic_named(text).label
     except uq.StudyError as error:
         assert "statistic" in str(error)
+
+
+@pytest.mark.timeout(120)
+def test_a_level_on_the_edge_of_paying_is_not_dropped_and_taken_back_for_ever():
+    ensemble = uq.Ensemble(LogNormalDiffusion(), seed=352)
+    assert uq.mlmc(ensemble, atol=0.012887, extrapolate=False, control_variate=False).converged
