@@ -78,8 +78,9 @@ class Quantity:
         scatters = []
         for tally, count in zip(self.summed, counts):
             now, growth = tally.scatter, count / tally.term.count
-            freedom = now.freedom * (growth if len(tally.term.rows) == 1 else 1)
-            scatters.append(Scatter(now.variance / growth, freedom, now.third / growth**2, now.lean))
+            draws = growth if len(tally.term.rows) == 1 else 1
+            freedom, lean = now.freedom * draws, now.lean / math.sqrt(draws)
+            scatters.append(Scatter(now.variance / growth, freedom, now.third / growth**2, lean))
         return half_width(scatters) / np.sqrt(np.maximum(sum(s.variance for s in scatters), 1e-300))
 
     def estimate(self) -> Estimate:

@@ -48,7 +48,9 @@ def half_width(parts: Sequence[Scatter]) -> Array:
     # Means that lean the same way miss together, so their errors add as if they were correlated.
     shortfalls = np.array([part.lean * np.sqrt(part.variance) for part in parts])
     together = np.maximum(np.square(shortfalls.sum(axis=0)) - np.square(shortfalls).sum(axis=0), 0)
-    return multiplier * np.sqrt(variance + together)
+    # A mean that makes up most of the sum has no others to make up for its own shortfall.
+    alone = sum(np.square(shortfall * part.variance / scale) for shortfall, part in zip(shortfalls, parts)) / 2
+    return multiplier * np.sqrt(variance + together + alone)
 
 
 def lean(skewness: Array, kurtosis: Array, count: int) -> Array:
