@@ -103,6 +103,9 @@ class Indices(Plan):
         factors = [2 ** bounded_rate([tallies[t] for t in self._along(axis)]) for axis in range(len(self.names))]
         ends = [limit + beyond for limit, beyond in zip(self.limits, self.unbounded)]
         own = {index: np.array(mean_sizes(tallies[term])) for index, term in self.by_index.items()}
+        for index, term in self.by_index.items():
+            # The outermost members have a dozen rows each, and all their means tend to fall short.
+            own[index][0] += np.abs(tallies[term].scatter.shortfall)
         sizes: dict[Index, Array] = {}
         missing = {}
         for index in itertools.product(*(range(end + 1) for end in ends)):

@@ -29,6 +29,10 @@ class Scatter:
     third: Array | float = 0.0
     lean: Array | float = 0.0
 
+    @property
+    def shortfall(self) -> Array:
+        return self.lean * np.sqrt(self.variance)
+
     @classmethod
     def of_mean(cls, moments: Moments) -> "Scatter":
         """Return the scatter of the mean of independent rows."""
@@ -46,7 +50,7 @@ def half_width(parts: Sequence[Scatter]) -> Array:
     skewness = np.nan_to_num(sum(part.third for part in parts) / scale / np.sqrt(scale))
     multiplier = stdtrit(1 / np.maximum(doubt, 1e-9), 0.975) + NORMAL_MULTIPLIER * SKEW_WIDENING * skewness**2
     # Means that lean the same way miss together, so their errors add as if they were correlated.
-    shortfalls = np.array([part.lean * np.sqrt(part.variance) for part in parts])
+    shortfalls = np.array([part.shortfall for part in parts])
     together = np.maximum(np.square(shortfalls.sum(axis=0)) - np.square(shortfalls).sum(axis=0), 0)
     # A mean that makes up most of the sum has no others to make up for its own shortfall.
     alone = sum(np.square(shortfall * part.variance / scale) for shortfall, part in zip(shortfalls, parts)) / 2
