@@ -212,7 +212,8 @@ def _search(seen: Observations, kernel: str, fit_nugget: bool, start: GaussianPr
         # So small a nugget is most likely a local optimum for runs that have no noise at all.
         parameters = np.where(np.arange(len(first)) == len(first) + NUGGET, -99.0, fit.parameters)
         exact = most_likely(conditioned(fit.kernel, parameters, seen), False, _tolerance(seen))
-        return exact if exact.loss < fit.loss + 0.05 * len(seen.y) else fit
+        # Round-off blurs the likelihood this close to singular, so the left-out errors decide.
+        return min(exact, fit, key=lambda found: float(np.square(found.left_out_residuals()).sum()))
     return fit
 
 
