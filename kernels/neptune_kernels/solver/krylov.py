@@ -16,6 +16,10 @@ from neptune_kernels.solver.petsc import configured, has_petsc, load_petsc, pets
 
 MAX_ITERATIONS = 40
 RTOL = 1e-3
+# A cycle can amplify a few modes enormously. GMRES then meets RTOL by removing those alone, with a step so small that
+# Newton would take it for convergence. So it is run again on what is left, until that is of the step's own size.
+TRUSTED_AMPLIFICATION = 10.0
+MOST_PASSES = 6
 
 
 class MultigridGMRES:
@@ -59,13 +63,27 @@ class MultigridGMRES:
     def solve(self, right: Array, x: Array) -> None:
         self._multigrid.solve(right, self._error)
         self._right.reshape(self._owned_error.shape)[...] = self._owned_error
+        found = self._domain.layout.owned_part(x)
+        found[...] = 0
+        for _ in range(MOST_PASSES):
+            if not self._run_gmres():
+                break
+            found += self._x.reshape(found.shape)
+            if self._size(self._right) <= TRUSTED_AMPLIFICATION * self._size(found):
+                return
+            self._right -= self._apply(self._x, np.empty_like(self._x))
+        found[...] = np.nan
+
+    def _size(self, vector: Array) -> float:
+        return self._domain.largest(max(vector.max(), -vector.min()))
+
+    def _run_gmres(self) -> bool:
         if self._ksp is not None:
             self._vectors[0].stateIncrease()
             self._ksp.solve(*self._vectors)
-            failed = self._ksp.getConvergedReason() < 0
-        else:
-            from scipy.sparse.linalg import LinearOperator, gmres
+            return bool(self._ksp.getConvergedReason() > 0)
+        from scipy.sparse.linalg import LinearOperator, gmres
 
-            matrix = LinearOperator((len(self._x),) * 2, lambda v: self._apply(v, np.empty_like(v)), dtype=float)
-            self._x[:], failed = gmres(matrix, self._right, rtol=RTOL, restart=MAX_ITERATIONS, maxiter=1)
-        self._domain.layout.owned_part(x)[...] = np.nan if failed else self._x.reshape(self._owned_error.shape)
+        matrix = LinearOperator((len(self._x),) * 2, lambda v: self._apply(v, np.empty_like(v)), dtype=float)
+        self._x[:], failed = gmres(matrix, self._right, rtol=RTOL, restart=MAX_ITERATIONS, maxiter=1)
+        return not failed
