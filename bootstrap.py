@@ -51,7 +51,7 @@ def install(prefix: Path, use_pip: bool) -> None:
     shutil.rmtree(prefix, ignore_errors=True)
     from_conda = not use_pip and install_with_conda(prefix)
     if not from_conda:
-        print("Using a venv and pip. PETSc builds from source, in about ten minutes.", file=sys.stderr)
+        print("Using a venv and pip. PETSc builds from source, in about a quarter of an hour.", file=sys.stderr)
         venv.create(prefix, with_pip=True, clear=True)
     if not pip(prefix, "--editable", ".[test]" if from_conda else ".[test,mpich]"):
         sys.exit("bootstrap.py: pip failed; its reason is above. Python 3.11 or later is needed.")

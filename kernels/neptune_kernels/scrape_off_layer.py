@@ -22,7 +22,7 @@ class ScrapeOffLayer:
     """Steady plasma and atoms in one divertor leg, as an onion-skin (`dim` 1), in 2-D or in 3-D.
 
     A fidelity's settings are `dim` and the cell counts `ns`, `nr` and, in 3-D, `ny`. An input that `x` omits takes its
-    median. `petsc_options`, such as "-ksp_monitor" or "-pc_type lu", go to the KSP of every grid.
+    median. `petsc_options`, such as "-ksp_monitor" or "-ksp_type bcgs", go to the KSP of every grid.
     """
 
     inputs = INPUTS
@@ -31,7 +31,7 @@ class ScrapeOffLayer:
 
     def __init__(self, *, petsc_options: str = "") -> None:
         if not isinstance(petsc_options, str):
-            raise StudyError(f'petsc_options = {petsc_options!r} must be one string, such as "-pc_type lu".')
+            raise StudyError(f'petsc_options = {petsc_options!r} must be one string, such as "-ksp_monitor".')
         self.petsc_options = petsc_options
 
     def __call__(

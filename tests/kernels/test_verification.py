@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy.sparse.linalg import spsolve
 
 from neptune_kernels.plasma import units
 from neptune_kernels.plasma.grid import Grid, centres
 from neptune_kernels.plasma.onion_skin import Upstream, tubes
-from neptune_kernels.quantities import NOMINAL
+from neptune_kernels.quantities import INPUTS, NOMINAL
 from neptune_kernels.solver.equations import SteadyEquations
 from neptune_kernels.solver.guesses import cold_state
 from neptune_kernels.solver.newton import Pace, march
@@ -131,7 +132,10 @@ class Manufactured:
     D, chi = x["particle_diffusivity"], x["heat_diffusivity"]
 
     def __init__(self, grid):
-        self.grid, self.inner = grid, grid.r_faces[0]
+        self.grid, self.inner, self.atoms = grid, grid.r_faces[0], 3e17
+        if grid.ny > 1:
+            # Against fixed sources, radiation and ionisation make binormal modes grow. The 2-D case checks both.
+            self.x, self.atoms = self.x | {"impurity_fraction": 1e-6}, 3e15
         self.s_faces, self.dy = L * grid.s_faces, PERIOD / grid.ny
 
     def fields(self, s, r, y):
@@ -139,7 +143,7 @@ class Manufactured:
         across, along = (r - self.inner) / span, np.cos(np.pi * s / L)
         n = 2e19 * np.exp(span / 0.01 * across * (1 - across) - 0.2 * along + 0.1 * wave)
         T = 20 * np.exp(0.3 * np.cos(np.pi * across) + 0.3 * along - 0.1 * wave)
-        N = 3e17 * np.exp(0.4 * np.sin(3 * across) - 0.5 * along + 0.1 * wave)
+        N = self.atoms * np.exp(0.4 * np.sin(3 * across) - 0.5 * along + 0.1 * wave)
         return n, sound(T) * (np.maximum(s - X_POINT, 0) / (L - X_POINT)) ** 3, T, N
 
     def slopes(self, point, axis):
@@ -208,13 +212,17 @@ class Manufactured:
         return problem
 
 
-@pytest.mark.parametrize("grids", [[Grid(2, 64, 32), Grid(2, 128, 64)], [Grid(3, 48, 24, 6), Grid(3, 96, 48, 12)]])
+@pytest.mark.parametrize("grids", [[Grid(2, 64, 32), Grid(2, 128, 64)], [Grid(3, 64, 32, 8), Grid(3, 128, 64, 16)]])
 def test_a_manufactured_solution_with_walls_separatrix_and_sheath(grids):
     errors = []
     for grid in grids:
         problem = Manufactured(grid).problem()
         exact, live = problem.state.copy(), np.arange(grid.ns) >= problem.layout.lines.first[:, None]
+        problem.linearise()
+        imbalance = np.linalg.norm(problem.residual)
         assert march(problem, Pace(time_step=1e8, step_size=0.5, iterations=60))
+        problem.linearise()
+        assert np.linalg.norm(problem.residual) < 1e-3 * imbalance
         errors.append(np.sqrt(np.square(problem.state - exact)[live].mean(axis=0)))
     orders = np.log(errors[0] / errors[1]) / np.log(grids[1].ns / grids[0].ns)
     print(errors, orders)
@@ -231,3 +239,13 @@ def test_the_truncation_error_in_three_dimensions():
         errors.append(np.abs(residual).sum(axis=(0, 1, 2)) / np.abs(source).sum(axis=(0, 1, 2)))
     print(errors, np.log2(errors[0] / errors[1]))
     assert (np.log2(errors[0] / errors[1]) > [1.8, 1.3, 1.8, 1.8]).all() and errors[1].max() < 0.01
+
+
+def test_every_3d_state_that_is_called_converged_is_steady():
+    # In about one draw in a hundred, the multigrid cycle amplifies some mode ten thousand times or more.
+    equations, inputs = SteadyEquations(Grid(3, 16, 8, 4)), INPUTS
+    draws = inputs.unpack(inputs.from_unit(np.random.default_rng(0).random((150, inputs.dimension))))
+    for row in range(150):
+        x = NOMINAL | {name: values[row] for name, values in draws.items()}
+        residual, jacobian = equations.linearised(equations.solve(x), x)
+        assert np.abs(spsolve(jacobian.tocsc(), residual)).max() < 1e-3, row
