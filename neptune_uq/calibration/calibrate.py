@@ -29,7 +29,7 @@ from neptune_uq.core.outputs import Output
 from neptune_uq.core.surrogate import Surrogate
 from neptune_uq.surrogates.true_model import joint_usage, surrogate_in, true_model, varying
 
-MOST_CORRECTIONS = 3
+MOST_CORRECTIONS = 5
 # Measurements that the calibrated model would match this seldom are reported as a misfit.
 MISFIT = 1e-3
 # A reference has no noise; this share of its spread keeps the likelihood finite where no parameter has an effect.
@@ -149,7 +149,9 @@ def calibrate(
         check, z = checked(final, draws.some(checks or max(8, 2 * final.free + 2), rng), model, corrections, rng)
         if not check.shift > WORTH_CORRECTING or corrections == MOST_CORRECTIONS or not draws.converged:
             break
-        likelihood, ran = corrected(likelihood, z, model), z
+        # The first check was made where the uncorrected surrogate pointed. Later ones lie together, and are pooled.
+        ran = z if corrections < 2 else np.concatenate([ran, z])
+        likelihood = corrected(likelihood, ran, model)
         final, draws = inferred(likelihood)
 
     w = draws.some(1000 if surrogate else 400, rng)

@@ -18,23 +18,27 @@ NUMBERS_AT_ONCE = 2**21
 
 @dataclass(frozen=True)
 class Correction:
-    """What to add to a surrogate's values near some true runs: linear among them, and level beyond."""
+    """What to add to a surrogate's values near some true runs: a low polynomial among them, and level beyond."""
 
     centre: Array
     whitener: Array
+    curved: bool
     coefficients: Mapping[str, Array]
 
     @classmethod
     def fitted(cls, z: Array, errors: Mapping[str, Array]) -> "Correction":
-        """Return the least-squares fit to the errors at `z`. With too few runs for slopes, it is their mean."""
+        """Return the least-squares fit to the errors at `z`. Its degree, up to 2, leaves two runs a term."""
         centre, whitener = z.mean(axis=0), np.zeros((z.shape[1], 0))
         if len(z) >= 2 * (z.shape[1] + 1):
             whitener = np.linalg.pinv(np.linalg.qr(z - centre, mode="r")) * np.sqrt(len(z))
-        basis = cls(centre, whitener, {}).basis(z)
-        return cls(centre, whitener, {name: np.linalg.lstsq(basis, error)[0] for name, error in errors.items()})
+        curved = len(z) >= (z.shape[1] + 1) * (z.shape[1] + 2)
+        basis = cls(centre, whitener, curved, {}).basis(z)
+        return cls(centre, whitener, curved, {name: np.linalg.lstsq(basis, error)[0] for name, error in errors.items()})
 
     def basis(self, z: Array) -> Array:
-        return np.column_stack([np.ones(len(z)), np.clip((z - self.centre) @ self.whitener, -6, 6)])
+        white = np.clip((z - self.centre) @ self.whitener, -6, 6)
+        first, second = np.triu_indices(white.shape[1] * self.curved)
+        return np.column_stack([np.ones(len(z)), white, white[:, first] * white[:, second]])
 
 
 @dataclass(frozen=True)
