@@ -15,8 +15,6 @@ FEWEST_REFINEMENTS = 3
 # Rates come from this many of the finest differences, since coarse levels are often far from asymptotic.
 RATE_LEVELS = 4
 BIAS_LEVELS = 3
-# Roache's factor. Once a control variate has removed the noise, a bare estimate puts the limit on the interval's edge.
-BIAS_SAFETY = 1.25
 
 
 def refinements(fidelities: Sequence[Fidelity]) -> int:
@@ -88,4 +86,4 @@ def remaining_bias(differences: Sequence[Tally], summed: Sequence[Tally]) -> tup
     last = differences[::-1][:BIAS_LEVELS]
     sizes = np.array([mean_sizes(tally) if tally in summed else mean_sizes(tally)[1:] * 2 for tally in last])
     bias, sure = (sizes / factor ** np.arange(len(last))[:, None, None]).max(axis=0) / (factor - 1)
-    return BIAS_SAFETY * bias, BIAS_SAFETY * sure
+    return bias, sure

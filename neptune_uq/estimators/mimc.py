@@ -12,7 +12,6 @@ from neptune_uq.core.errors import StudyError
 from neptune_uq.core.fidelity import Fidelity
 from neptune_uq.core.method import Count
 from neptune_uq.estimators.convergence import (
-    BIAS_SAFETY,
     FEWEST_REFINEMENTS,
     bounded_rate,
     decay_rate,
@@ -122,7 +121,7 @@ class Indices(Plan):
 
     def bias(self, quantity: Quantity) -> tuple[Array | float, Array | float]:
         bias, sure = sum(self._left_out(quantity).values(), np.zeros((2, 1)))
-        return BIAS_SAFETY * bias, BIAS_SAFETY * sure
+        return bias, sure
 
     def revise(self, loop: Loop) -> bool:
         pacer = loop.pacer(self)

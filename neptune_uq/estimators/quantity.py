@@ -16,6 +16,8 @@ from neptune_uq.numerics.intervals import Scatter, half_width
 
 # An exact control variate leaves only round-off, which the interval must still cover.
 ROUND_OFF = 8 * np.finfo(float).eps
+# Roache's factor. Once a control variate has removed the noise, a bare estimate puts the limit on the interval's edge.
+BIAS_SAFETY = 1.25
 
 
 class Quantity:
@@ -70,8 +72,8 @@ class Quantity:
         law.known[f"variance of {self.statistic.label}"] = self.standard_error**2
 
     def set_bias(self, bias: Array | float, sure_bias: Array | float) -> None:
-        """Take the bias of the mean score."""
-        self.bias, self.sure_bias = self.slope * bias, self.slope * sure_bias
+        """Take the extrapolated bias of the mean score, and give it a margin."""
+        self.bias, self.sure_bias = self.slope * (BIAS_SAFETY * bias), self.slope * (BIAS_SAFETY * sure_bias)
 
     def multiplier(self, counts: Array) -> Array:
         """Return the half-width, in standard errors, that these counts would give."""
