@@ -113,11 +113,6 @@ class LogNormalDiffusion(Problem):
         modes, weights = self._grid(cells)
         return float(np.exp((modes**2).sum(axis=0) / 2) @ weights)
 
-    def variance_at(self, cells: int) -> float:
-        modes, weights = self._grid(cells)
-        means = np.exp((modes**2).sum(axis=0) / 2) * weights
-        return float(means @ np.expm1(modes.T @ modes) @ means)
-
     def _grid(self, cells: int) -> tuple[Array, Array]:
         centres = (np.arange(cells) + 0.5) / cells
         return self.amplitudes * np.cos(math.pi * self.wavenumbers * centres), (1 - centres) / cells

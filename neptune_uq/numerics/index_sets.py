@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import TypeAlias
 
@@ -52,12 +52,6 @@ def degree_set_size(limits: Sequence[int], degree: float, q_norm: float = 1.0, i
     return sum(ways.values())
 
 
-def tensor_set(limits: Sequence[int]) -> IntArray:
-    """Return every index up to the limits, the zero index first."""
-    strides = np.cumprod([1, *(limit + 1 for limit in limits)])
-    return (np.arange(strides[-1])[:, None] % strides[1:] // strides[:-1]).astype(np.int16)
-
-
 def index_keys(indices: IntArray) -> IntArray:
     """Return a 64-bit hash of each row, for sorting and look-up. It is linear: the key of a sum is the keys' sum."""
     return np.einsum("ij,j->i", indices, _multipliers(indices.shape[1]), dtype=np.int64)
@@ -82,15 +76,6 @@ def corners(index: Index) -> list[tuple[Index, int]]:
     choices = [(entry - 1, entry) if entry else (0,) for entry in index]
     total = sum(index)
     return [(corner, -1 if (total - sum(corner)) % 2 else 1) for corner in itertools.product(*choices)]
-
-
-def combination_coefficients(indices: Iterable[Index]) -> dict[Index, int]:
-    """Return the weight of each index once a downward-closed set's mixed differences are summed, without the zeros."""
-    weights: Counter[Index] = Counter()
-    for index in indices:
-        for corner, sign in corners(index):
-            weights[corner] += sign
-    return {index: weight for index, weight in weights.items() if weight}
 
 
 def stepped(index: Index, axis: int, step: int = 1) -> Index:
