@@ -243,8 +243,8 @@ def test_the_truncation_error_in_three_dimensions():
 
 def test_every_3d_state_that_is_called_converged_is_steady():
     # In about one draw in a hundred, the multigrid cycle amplifies some mode ten thousand times or more.
-    equations, inputs = SteadyEquations(Grid(3, 16, 8, 4)), INPUTS
-    draws = inputs.unpack(inputs.from_unit(np.random.default_rng(0).random((150, inputs.dimension))))
+    equations = SteadyEquations(Grid(3, 16, 8, 4))
+    draws = INPUTS.unpack(INPUTS.from_unit(np.random.default_rng(0).random((150, INPUTS.dimension))))
     for row in range(150):
         x = NOMINAL | {name: values[row] for name, values in draws.items()}
         residual, jacobian = equations.linearised(equations.solve(x), x)
