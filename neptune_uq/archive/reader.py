@@ -185,7 +185,7 @@ class Archive:
             asked = self.notes("step")[chosen_names(step, self.notes("step"), "step")[0]]
             return [stream for stream in streams if stream.key in asked]
         own = meaning_of(Inputs.from_spec(self.notes("model").get("inputs", {})))
-        return [s for s in streams if meaning_of(s.inputs) == own and not s.by_value] or streams
+        return [s for s in streams if meaning_of(s.inputs) == own and s.drawn] or streams
 
     def _gathered(
         self, streams: list[Stream], fidelities: Sequence[Fidelity], step: str | None, inputs: Inputs | None = None

@@ -57,6 +57,8 @@ EXPLICIT = GivenPoints("points")
 """The design of explicit points, which are told apart by their values and not by their indices."""
 IMPORTED = GivenPoints("imported")
 """The design of rows from a table, of which nothing says how they were drawn."""
+IN_SETS = ("pick-freeze", "morris")
+"""How the keys begin of designs whose rows come in sets, with most of their inputs in common."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,11 @@ class Stream:
     @property
     def by_value(self) -> bool:
         return self.design.key == EXPLICIT.key
+
+    @property
+    def drawn(self) -> bool:
+        """Whether the rows can stand for a sample of the inputs, each as a draw of its own."""
+        return not (self.by_value or self.design.key.startswith(IN_SETS))
 
     @property
     def size(self) -> Size:

@@ -18,8 +18,8 @@ from neptune_uq.sampling.table import RunTable
 class StoredRuns:
     """One stream or import, with `Samples` for each of its fidelities. Those carry the weights that were stored.
 
-    `drawn` is false for points that a method chose. `drawn_for` has the inputs that the weights refer to. It is the
-    Ensemble's own object if the two differ only in units or order, and None for an imported table.
+    `drawn` is false for points that a method chose, or made in sets. `drawn_for` has the inputs that the weights refer
+    to. It is the Ensemble's own object if the two differ only in units or order, and None for an imported table.
     """
 
     key: str
@@ -54,7 +54,7 @@ def stored_runs(table: RunTable, count: int, model: Model, inputs: Inputs, liste
         stream.key,
         fidelities,
         members,
-        not stream.by_value,
+        stream.drawn,
         None if stream.design.key == IMPORTED.key else drawn_for,
         stream.design.key,
         stream.replicate,
