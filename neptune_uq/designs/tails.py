@@ -24,7 +24,7 @@ RUNS_REACH = 4.0
 # A surrogate can be evaluated anywhere. This far out, a probability in double precision still gives its normal score
 # back to within the slack.
 SURROGATE_REACH, SLACK = 7.0, 1e-4
-# Divided among more inputs than this, the flat part hardly changes how far any of them is seen.
+# Divided among more inputs than this, the flat part hardly changes how far some hundred runs see any of them.
 MOST_WIDENED = 8
 TABLE = np.linspace(-8.5, 0, 2177)
 
@@ -64,8 +64,8 @@ class WidenedTails:
         return 1 - share + share * (np.abs(z) < self.reach + SLACK) / (2 * self.reach * _normal_density(z))
 
 
-def widened(design: Design, inputs: Inputs, reach: float = RUNS_REACH) -> Design:
-    """Return a design with the inputs' tails widened, or the design itself if they have none or too many.
+def widened(design: Design, inputs: Inputs, reach: float = RUNS_REACH, most: float = MOST_WIDENED) -> Design:
+    """Return a design with the inputs' tails widened, or the design itself if they have none, or over `most`.
 
     >>> from neptune_uq.designs import design_named
     >>> design = widened(design_named("sobol"), uq.Inputs(a=uq.Normal(mean=0, std=1)))
@@ -74,7 +74,7 @@ def widened(design: Design, inputs: Inputs, reach: float = RUNS_REACH) -> Design
     (True, 1.0)
     """
     columns = _unbounded_columns(inputs)
-    return WidenedTails(design, columns, reach) if 0 < len(columns) <= MOST_WIDENED else design
+    return WidenedTails(design, columns, reach) if 0 < len(columns) <= most else design
 
 
 def weights_of(design: Design, u: Array) -> Array:

@@ -37,25 +37,31 @@ class PickFreeze:
         self._factors, self._reference = factors, reference
         self._blocks: dict[int, list[Array]] = {}
 
-    def add(self, values: Array, block: int | None = None) -> None:
-        """Add (sets, runs, entries) values, with the runs in the order of `picks`, to a block: by default a new one."""
+    def add(self, values: Array, block: int | None = None, weights: Array | None = None) -> None:
+        """Add (sets, runs, entries) values, with the runs in the order of `picks`, to a block: by default a new one.
+
+        `weights` are the sets' importance weights.
+        """
         k, y = self._factors, self._reference.measure(values).transpose(2, 0, 1)
         ok = np.isfinite(values[:, :, 0])
+        # Every sum is of products of two things, so each takes the root of the weight.
+        roots = np.ones((len(ok), 1)) if weights is None else np.sqrt(weights)[:, None]
+        y = y if weights is None else roots * y
         bases = np.where(ok[:, :2], y[:, :, :2], 0)
         used = (ok[:, 2:] & ok[:, :1] & ok[:, 1:2]).reshape(len(ok), -1, k).transpose(1, 0, 2)
         # One side is A with its hybrids. The second, where it was run, is B with its own, and serves in the same way.
         changes = [np.where(on, y[:, :, 2 + s * k : 2 + s * k + k] - y[:, :, s, None], 0) for s, on in enumerate(used)]
         sums: list[Any] = [
-            np.array([[ok[:, :2].sum()]]),
-            bases.sum(axis=(1, 2))[None],
+            np.array([[(roots * roots * ok[:, :2]).sum()]]),
+            (roots * bases).sum(axis=(1, 2))[None],
             np.square(bases).sum(axis=(1, 2))[None],
-            used.sum(axis=(0, 1))[:, None],
-            sum(change.sum(axis=1) for change in changes).T,  # type: ignore[union-attr]
+            (np.square(roots.T) @ used).sum(axis=0).T,
+            sum((roots.T @ change)[:, 0] for change in changes).T,  # type: ignore[union-attr]
             sum((bases[:, None, :, 1 - s] @ change)[:, 0] for s, change in enumerate(changes)).T,  # type: ignore[union-attr]
             sum(np.einsum("enk,enk->ke", change, change) for change in changes),
         ]
         if len(changes) == 2:
-            sums += [_both_ways(used[1:].astype(float), used[:1].astype(float)), _both_ways(*changes)]
+            sums += [_both_ways(roots * used[1:], roots * used[:1]), _both_ways(*changes)]
         block = len(self._blocks) if block is None else block
         self._blocks[block] = [old + new for old, new in zip(self._blocks.get(block, [0] * len(sums)), sums)]
 

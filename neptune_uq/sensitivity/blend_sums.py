@@ -15,7 +15,7 @@ import numpy as np
 
 from neptune_uq.core.arrays import Array, BoolArray
 from neptune_uq.designs.sequences import Sobol
-from neptune_uq.designs.tails import SURROGATE_REACH, WidenedTails, weights_of, widened
+from neptune_uq.designs.tails import SURROGATE_REACH, weights_of, widened
 from neptune_uq.numerics.basis import basis_of
 from neptune_uq.numerics.expansion import Expansion
 from neptune_uq.numerics.shares import Reference
@@ -130,10 +130,7 @@ def own_parts(
 
 def _parts_in(sets: _Sets) -> list[dict[str, Array]]:
     redraws, found = sets.redraws, []
-    design, columns = widened(Sobol(), redraws.inputs, SURROGATE_REACH), redraws.inputs.dimension
-    if isinstance(design, WidenedTails):
-        # Both of a set's points reach into the tails.
-        design = replace(design, columns=(*design.columns, *(columns + k for k in design.columns)))
+    design = redraws.into_the_tails(Sobol(), SURROGATE_REACH)
     u = design.points(sets.entropy, sets.rows.start, sets.rows.stop, redraws.dimension)
     weights = weights_of(design, u)
     for readout, own, control, uses in sets.values(u):

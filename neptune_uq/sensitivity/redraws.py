@@ -4,8 +4,9 @@ Each part is E[g M g] for a linear operator M with 0 <= M <= I, such as M g = g 
 index. A set that starts at x also gives an unbiased estimate of (M g)(x), which is what a correction by runs needs.
 """
 
+import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +14,8 @@ import numpy as np
 from neptune_uq.core.arrays import Array, BoolArray, IntArray
 from neptune_uq.core.distributions.base import normal_scores
 from neptune_uq.core.inputs import Inputs
+from neptune_uq.core.streams import Design
+from neptune_uq.designs.tails import WidenedTails, widened
 from neptune_uq.numerics.pick_freeze import hybrids, picks
 from neptune_uq.sensitivity.factors import Factors
 
@@ -33,6 +36,12 @@ class Redraws(ABC):
     def dimension(self) -> int:
         """The number of columns of `u`."""
         return 2 * self.inputs.dimension
+
+    def into_the_tails(self, design: Design, reach: float) -> Design:
+        """Return a design for `u` in which both of a set's points have the inputs' tails widened."""
+        if not isinstance(design := widened(design, self.inputs, reach, math.inf), WidenedTails):
+            return design
+        return replace(design, columns=(*design.columns, *(self.inputs.dimension + k for k in design.columns)))
 
     @abstractmethod
     def points(self, u: Array, start: Array | None = None) -> Array:

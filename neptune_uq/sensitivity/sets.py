@@ -1,5 +1,6 @@
 """Designs whose runs come in sets that are made from one base point each, and the running of them."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from neptune_uq.core.arrays import Array
 from neptune_uq.core.errors import StudyError
 from neptune_uq.core.streams import Design, Stream
+from neptune_uq.designs.tails import RUNS_REACH, SURROGATE_REACH, weights_of, widened
 from neptune_uq.numerics.jackknife import block_ranges
 from neptune_uq.sampling.ensemble import Ensemble
 from neptune_uq.surrogates.stand_in import StandIn
@@ -77,13 +79,15 @@ class SetDesign:
 class SetBlock:
     """Consecutive sets. Each of `y` is (sets, width, entries), NaN for a failed run; `unit` gives their points.
 
-    `independent` divides the sets among labels, such that those under different labels are independent.
+    `independent` divides the sets among labels, such that those under different labels are independent. `weights` are
+    the runs' importance weights, (sets, width).
     """
 
     y: dict[str, Array]
     shapes: dict[str, tuple[int, ...]]
     unit: Callable[[], Array]
     independent: list[tuple[int, slice]]
+    weights: Array
 
 
 class SetRuns:
@@ -93,8 +97,11 @@ class SetRuns:
         self._stand_in, self._design, self._count = stand_in, design, count
         ensemble = stand_in.ensemble
         self._rows = None
+        self._points: Design = design
+        if isinstance(design.base, Copies):
+            self._points = widened(design, stand_in.inputs, reach_of(stand_in), math.inf)
         if not stand_in.surrogate:
-            stream = Stream((ensemble.fidelities[-1],), design)
+            stream = Stream((ensemble.fidelities[-1],), self._points)
             self._rows = ensemble.run({stream: count * design.width}, {stream: forecast * design.width})[stream]
 
     def __iter__(self) -> Iterator[SetBlock]:
@@ -105,10 +112,10 @@ class SetRuns:
         design, ensemble, inputs = self._design, self._stand_in.ensemble, self._stand_in.inputs
         first, last = start * design.width, stop * design.width
         if self._rows is None:
-            unit = design.points(int(ensemble.rng(design.key).integers(2**63)), first, last, inputs.dimension)
-            outputs = ensemble.evaluate(inputs.from_unit(unit)).outputs
+            unit = self._points.points(int(ensemble.rng(design.key).integers(2**63)), first, last, inputs.dimension)
+            outputs, weights = ensemble.evaluate(inputs.from_unit(unit)).outputs, weights_of(self._points, unit)
         else:
-            outputs = self._rows[first:last].members[0]
+            outputs, weights = self._rows[first:last].members[0], self._rows[first:last].weights
         chosen = self._stand_in.chosen(outputs)
 
         def unit_points() -> Array:
@@ -120,6 +127,7 @@ class SetRuns:
             {name: values.shape[1:] for name, values in chosen.items()},
             unit_points,
             Copies.shared_out(start, stop) if isinstance(design.base, Copies) else [(start, slice(None))],
+            weights.reshape(stop - start, design.width),
         )
 
     def notes(self) -> tuple[str, ...]:
@@ -134,6 +142,15 @@ class SetRuns:
             f"counting from 0. Run {failed[0]} had {', '.join(where[:MOST_NAMED])}{', ...' * (len(where) > MOST_NAMED)}"
             ". The results describe the runs that succeeded.",
         )
+
+
+def reach_of(stand_in: StandIn) -> float:
+    """Return how far into the inputs' tails the sets go on purpose, in standard deviations.
+
+    A share of the variance is a mean of squares, so a skewed output keeps much of it in rare runs. Plain sets that have
+    met none of those give too low a share with too narrow an interval, which is just when a tolerance stops them.
+    """
+    return SURROGATE_REACH if stand_in.surrogate else RUNS_REACH
 
 
 def direct_model(source: Any) -> Ensemble | None:

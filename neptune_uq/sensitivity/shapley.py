@@ -12,6 +12,7 @@ from neptune_uq.core.errors import StudyError
 from neptune_uq.core.inputs import Inputs
 from neptune_uq.core.method import Count, Names, Positive, checks, chosen_names, method
 from neptune_uq.designs import design_named
+from neptune_uq.designs.tails import weights_of
 from neptune_uq.numerics.jackknife import block_ranges, jackknife
 from neptune_uq.numerics.shares import Reference
 from neptune_uq.sensitivity.doubling import ON_MODEL, Sampled, doubled, first_count
@@ -19,7 +20,7 @@ from neptune_uq.sensitivity.factors import Factors, Groups
 from neptune_uq.sensitivity.indices import allowing_for, rounded_share
 from neptune_uq.sensitivity.ranking import ByInput, Intervals, Ranked, Ranking, constant_notes, ranked
 from neptune_uq.sensitivity.redraws import Paths
-from neptune_uq.sensitivity.sets import SEQUENCE_BLOCKS, Copies, default_count, direct_model
+from neptune_uq.sensitivity.sets import SEQUENCE_BLOCKS, Copies, default_count, direct_model, reach_of
 from neptune_uq.sensitivity.tails import TailWatch
 from neptune_uq.sensitivity.topping_up import Accuracy, first_runs, through_a_blend
 from neptune_uq.sources.source import AnySource
@@ -76,7 +77,7 @@ def shapley(
             surrogate, 0.05 by default.
         budget: The most to spend, in cost units. Without `atol`, it is spent unless the answer is exact sooner.
         direct: Sample the model itself, with no surrogate. By default, only if it is vectorised or `samples` is given.
-        batch: The fewest runs in a round that refits the surrogate. Raise it to fill many ranks.
+        batch: The fewest runs in a round that refits the surrogate. Over 32 workers run ahead of the rounds anyway.
         groups: Inputs to rank as one, such as `{ transport = ["chi", "D"] }`.
         transform: "log" analyses the logarithm of each output; `{ NAME = "log" }`, of some.
         seed: The seed for sampling a surrogate.
@@ -126,9 +127,8 @@ def _require_gaussian(inputs: Inputs) -> None:
 
 def _sampled(stand_in: StandIn, paths: Paths, count: int) -> Sampled[ShapleyEffects]:
     ensemble, ranges = stand_in.ensemble, block_ranges(count, SEQUENCE_BLOCKS)
-    unit = partial(
-        Copies(design_named("sobol")).points, int(ensemble.rng("shapley").integers(2**63)), dimension=paths.dimension
-    )
+    design = paths.into_the_tails(Copies(design_named("sobol")), reach_of(stand_in))
+    unit = partial(design.points, int(ensemble.rng("shapley").integers(2**63)), dimension=paths.dimension)
     if not stand_in.surrogate:
         # All at once, to fill the workers. The blocks below then find them done.
         ensemble.evaluate(np.concatenate([paths.points(unit(*block)) for block in ranges]))
@@ -142,9 +142,13 @@ def _sampled(stand_in: StandIn, paths: Paths, count: int) -> Sampled[ShapleyEffe
             tails.add(name, y[:, [0, -1]])
             ok = np.isfinite(y).all(axis=(1, 2))
             rises, own = np.where(ok[:, None, None], paths.rises(u, y), 0), sums.setdefault(name, {})
+            weights = ok * weights_of(design, u)
             for copy, rows in Copies.shared_out(*block):
                 total, used = own.get(copy, (0, 0))
-                own[copy] = [total + rises[rows].sum(axis=0), used + ok[rows].sum(keepdims=True)]
+                own[copy] = [
+                    total + np.tensordot(weights[rows], rises[rows], 1),
+                    used + weights[rows].sum(keepdims=True),
+                ]
     found, widest = {}, 0.0
     for name, reference in references.items():
         estimates, error = jackknife(partial(_statistics, reference), [*sums[name].values()]), stand_in.error(name)

@@ -62,7 +62,7 @@ def sobol(
             surrogate, 0.05 by default.
         budget: The most to spend, in cost units. Without `atol`, it is spent unless the answer is exact sooner.
         direct: Sample the model itself, with no surrogate. By default, only if it is vectorised or `samples` is given.
-        batch: The fewest runs in a round that refits the surrogate. Raise it to fill many ranks.
+        batch: The fewest runs in a round that refits the surrogate. Over 32 workers run ahead of the rounds anyway.
         groups: Inputs to rank as one, such as `{ transport = ["chi", "D"] }`. They may be correlated with each other.
             An input with many components is one already.
         second_order: Also find each pair's interaction. This doubles the runs of pick-freeze on the model, so there it
@@ -155,7 +155,7 @@ def _estimated(stand_in: StandIn, factors: Factors, runs: SetRuns) -> Sampled[So
             if name not in sums:
                 sums[name] = PickFreeze(len(factors), Reference.of(values))
             for label, rows in block.independent:
-                sums[name].add(values[rows], label)
+                sums[name].add(values[rows], label, block.weights[rows, :2].prod(axis=1))
             tails.add(name, values[:, :2])
     found, estimates = {}, {}
     for name, accumulated in sums.items():

@@ -5,7 +5,7 @@ import neptune_uq as uq
 from intervals import assert_calibrated
 from neptune_kernels.problems import GFunction, Ishigami
 from neptune_uq.core.errors import StudyError
-from support import UNIT, linear, shown
+from support import NORMAL, UNIT, covered, ensemble_of, linear, shown
 
 
 def repeated(design, seeds):
@@ -68,3 +68,20 @@ def test_groups_second_order_and_a_tolerance():
     assert found.second_order["x1"]["x3"] == pytest.approx(problem.total["x3"], abs=0.03)
     grouped = uq.sobol(uq.pce(uq.Ensemble(problem), samples=200), groups={"odd": ["x1", "x3"]})["y"]
     assert grouped.first_order["odd"] == pytest.approx(problem.total["x1"], abs=1e-3)
+
+
+@pytest.mark.parametrize("others", [1, 10])
+def test_a_skewed_output_s_intervals_hold_where_a_tolerance_stops_them(others):
+    own, inputs = np.exp(0.64) * np.expm1(0.64), {"a": NORMAL, "b": uq.Normal(mean=0, std=1, size=others)}
+    models = (ensemble_of(lambda a, b: np.exp(0.8 * a) + b[:, 0], seed, **inputs) for seed in range(40))
+    runs = [uq.sobol(model, atol=0.05)["y"] for model in models]
+    intervals = [[run.total_interval["b"], run.first_order_interval["b"]] for run in runs]
+    assert covered(np.concatenate(intervals), 1 / (1 + own)) >= 0.9
+
+
+@pytest.mark.parametrize("method", [uq.sobol, uq.morris])
+def test_runs_that_come_in_sets_are_not_taken_for_draws(method, tmp_path):
+    with uq.Ensemble(linear().model, linear().inputs, output=tmp_path) as ensemble:
+        method(ensemble, samples=16)
+        assert uq.mc(ensemble, samples=40).evaluations == 40
+    assert len(uq.Archive(tmp_path).samples()) == 40
