@@ -108,7 +108,8 @@ def calibrate(
         direct: Whether to work on the model itself, or on a surrogate that is learnt from few runs. By default a
             surrogate, unless the model is vectorised, the algorithm is "laplace", or none proves good enough.
         budget: The most to spend on learning or on sampling, in cost units.
-        batch: The fewest runs in a round of that learning. Raise it to the number that can run at once.
+        batch: That learning's rounds are multiples of this many runs. By default, as many as the workers hold at once,
+            if that is over 32.
         checks: The fewest new runs of the true model behind a posterior found on a surrogate; 0 for none.
         seed: The seed, when the source is a surrogate.
         ensemble: The true model, when the source is a surrogate.

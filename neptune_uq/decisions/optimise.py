@@ -126,7 +126,8 @@ def optimise(
             surrogate, unless the model is vectorised, another `estimator` is named, or none proves good enough.
         rtol: Learn until no design can be better by this share of the objective's spread over the designs.
         budget: The most to spend, in cost units.
-        batch: The fewest runs in a round of that learning. Raise it to the number that can run at once.
+        batch: That learning's rounds are multiples of this many runs. By default, as many as the workers hold at once,
+            if that is over 32.
         checks: The fewest new runs of the true model behind a design found on a surrogate; 0 for none.
         seed: The seed, when the source is a surrogate.
         ensemble: The true model, when the source is a surrogate.

@@ -61,7 +61,8 @@ class Loop:
 
     def record(self) -> Learning:
         stored, cheaper = len(self.start.x) + self.start.in_trend, self.guide.runs if self.guide else 0
-        return Learning(runs=self.runs, rounds=self.rounds, stored=stored, cheaper=cheaper, agrees=self.agrees)
+        counts = {"runs": self.runs, "rounds": self.rounds, "stored": stored, "cheaper": cheaper}
+        return Learning(**counts, batch=self.batch, agrees=self.agrees)
 
     def guided_by(self, guide: "Loop") -> None:
         """Take a cheaper fidelity's fits as the trends, and its answer as the place to begin."""
@@ -73,9 +74,9 @@ class Loop:
         most = int(min(most_runs / question.runs_a_point, MOST_FITTED))
         first = first_size(question.inputs)
         if self.finding:
-            self._add(*self._next(min(max(first // 3, self._size()), most // 2)))
+            self._add(*self._next(min(self._size(first // 3), most // 2)))
         elif len(self.x) < first:
-            count = min(max(first - len(self.x), self._size()), most // 2)
+            count = min(self._size(first - len(self.x)), most // 2)
             self._add(self._exploring(count), self.x[:0])
         while True:
             # A first answer has nothing to be confirmed by, and a cheaper fidelity's is no test of it.
@@ -86,11 +87,12 @@ class Loop:
             hopeless = self.rounds >= FEWEST_ROUNDS and self.runs >= self.checks and _hopeless(doubts)
             if self.agrees or self.points >= most or (hopeless and not persists):
                 return
-            self._add(*self._next(min(max(self._size(), self.finding.unexplored), most - self.points)))
+            self._add(*self._next(min(self._size(self.finding.unexplored), most - self.points)))
 
-    def _size(self) -> int:
+    def _size(self, least: int = 0) -> int:
         """Stored runs were seldom made where they are needed, and so count for less."""
-        return round_size(self.view, self.points + len(self.start.x) // 4, self.batch, self.question.runs_a_point)
+        done = self.points + len(self.start.x) // 4
+        return round_size(self.view, done, self.batch, self.question.runs_a_point, least)
 
     def _assess(self, last: Finding | None) -> None:
         self._refit()

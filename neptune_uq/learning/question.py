@@ -72,17 +72,19 @@ class Learning:
     """How a surrogate was learnt: from `stored` runs, `cheaper` ones of another fidelity, and `runs` new ones.
 
     It `agrees` if its error is within the tolerance, and the last of its `rounds` of runs did not move the answer.
+    `batch` is the one that was given, or else chosen to fill the workers.
     """
 
     runs: int
     rounds: int
     stored: int
     cheaper: int
+    batch: int | None
     agrees: bool
 
     def headline(self) -> str:
         others = [f"{count:,} {kind}" for count, kind in ((self.stored, "stored"), (self.cheaper, "cheaper")) if count]
         besides = f", with {' and '.join(others)} runs" if others else ""
         end = "The last round confirmed it" if self.agrees else "They do not confirm it"
-        rounds = f"{self.rounds} round{'s' * (self.rounds != 1)}"
+        rounds = f"{self.rounds} round{'s' * (self.rounds != 1)}" + f" (batch = {self.batch})" * bool(self.batch)
         return f"This rests on a surrogate from {self.runs:,} runs of the true model in {rounds}{besides}. {end}."

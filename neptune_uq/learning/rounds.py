@@ -4,6 +4,7 @@ import math
 
 from neptune_uq.core.inputs import Inputs
 from neptune_uq.sampling.ensemble import Ensemble
+from neptune_uq.sampling.filling import whole_waves
 
 # A process finds a length for each input, which a few hundred runs cannot do for more than these.
 MOST_INPUTS = 64
@@ -24,12 +25,13 @@ def first_size(inputs: Inputs) -> int:
     return 16 + 4 * min(inputs.dimension - len(inputs.unused), MOST_INPUTS)
 
 
-def round_size(view: Ensemble, done: int, batch: int | None = None, runs_a_point: int = 1) -> int:
-    """Return how many points to run after `done`. The number of ranks never enters, since it would change the answer.
+def round_size(view: Ensemble, done: int, batch: int | None = None, runs_a_point: int = 1, least: int = 0) -> int:
+    """Return how many points to run after `done`, in whole batches of runs.
 
     >>> ensemble = uq.Ensemble(lambda x: {"y": 1.0}, uq.Inputs())
     >>> round_size(ensemble, 12), round_size(ensemble, 300), round_size(ensemble, 12, batch=512)
     (8, 100, 512)
     """
     fewest, growth = (FEWEST_OFFLINE, GROWTH_OFFLINE) if view.offline else (0, GROWTH)
-    return max(FEWEST_IN_A_ROUND, math.ceil(max(batch or 0, fewest) / runs_a_point), math.ceil(growth * done))
+    count = max(FEWEST_IN_A_ROUND, least, math.ceil(fewest / runs_a_point), math.ceil(growth * done))
+    return whole_waves(count, max((batch or 0) // runs_a_point, 1))

@@ -7,11 +7,12 @@ from functools import partial
 from neptune_uq.core.arrays import Array
 from neptune_uq.core.errors import StudyError
 from neptune_uq.core.fidelity import Fidelity
-from neptune_uq.learning.loop import MORE_IF_CHEAPER, MOST_POINTS, Loop
+from neptune_uq.learning.loop import MORE_IF_CHEAPER, MOST_FITTED, MOST_POINTS, Loop
 from neptune_uq.learning.question import Finding, Fits, Learning, Question
 from neptune_uq.learning.rounds import FEWEST_IN_A_ROUND, MOST_INPUTS, goes_direct
 from neptune_uq.learning.start import nothing, stored_start
 from neptune_uq.sampling.ensemble import Ensemble
+from neptune_uq.sampling.filling import default_batch
 from neptune_uq.surrogates.true_model import surrogate_in
 
 # A fidelity guides the last one only if learning it, in some hundred runs, costs as little as a round or two.
@@ -68,6 +69,7 @@ def learn(
         )
         return Learnt(notes=(note,), left=paid_for)
 
+    batch = batch or default_batch(truth, min(paid_for, MOST_FITTED * question.runs_a_point))
     loop = Loop(question, truth, truth.fidelities[-1], start, batch, checks or 0)
     if start.trend:
         loop.trends = {name: partial(_values_on, question, start.trend, name) for name in question.outputs}

@@ -102,7 +102,8 @@ def reliability(
         population: The samples in each step towards the event. By default 500, or more with many inputs.
         direct: Whether to sample the model itself, or a surrogate that is learnt from few runs. By default a
             surrogate, unless the model is vectorised, another `algorithm` is named, or none proves good enough.
-        batch: The fewest runs in a round of that learning. Raise it to the number that can run at once.
+        batch: That learning's rounds are multiples of this many runs. By default, as many as the workers hold at once,
+            if that is over 32.
         checks: The fewest new runs of the true model behind an answer found on a surrogate; 0 for none.
         seed: The seed, when the source is a surrogate.
         ensemble: The true model, when the source is a surrogate.

@@ -34,6 +34,15 @@ class Capacity:
             label = " with ".join(fidelity.label for fidelity in group)
             self.check((Fidelity({"the group": label}, None, size.ranks, None, size.threads, size.gpus),))
 
+    def at_once(self, size: Size) -> int:
+        """Return how many samples the workers hold. Places in a queue do not count: an empty one costs nothing."""
+        if self._executor.places_tasks:
+            return 1
+        holdings = self._holdings
+        by_cores = len(holdings.hosts) // holdings.workers_a_rank(size)
+        by_devices = sum(map(len, holdings.devices)) // size.gpus if size.gpus else by_cores
+        return max(min(by_cores, by_devices) // size.ranks, 1)
+
     def prove_launches(self) -> None:
         """Have a model that launches its own ranks try that: as a team would be packed, and across two hosts."""
         for size in [size for size, is_proved in self._proved.items() if not is_proved]:

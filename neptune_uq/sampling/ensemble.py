@@ -96,6 +96,10 @@ class Ensemble:
             if launch:
                 self._dispatcher.capacity.prove_launches()
 
+    def at_once(self, fidelity: Fidelity) -> int:
+        """Return how many runs of a fidelity the workers hold. sampling/filling.py says how a method may use that."""
+        return self._dispatcher.capacity.at_once(fidelity.size)
+
     def keep_step(self, name: str) -> None:
         """Record the rows that were asked for through this view, under a step's name."""
         ledger = self._ledgers[-1]

@@ -17,6 +17,7 @@ from neptune_uq.core.fidelity import Group
 from neptune_uq.core.samples import GroupSamples, MultiSamples, Samples
 from neptune_uq.learning.rounds import goes_direct, round_size
 from neptune_uq.sampling.ensemble import Ensemble, as_ensemble
+from neptune_uq.sampling.filling import room_to_fill
 from neptune_uq.sensitivity.corrected import RESOLUTION, Shares, corrected_shares
 from neptune_uq.sensitivity.ranking import R, ranked
 from neptune_uq.sensitivity.redraws import Redraws
@@ -151,7 +152,7 @@ def _learnt(given: StandIn, redraws: Callable[[StandIn], Redraws], width: int, a
         if full or not more.any():
             note = f"The budget ran out with indices known to {worst.half_width:.2g}, short of atol = {atol:g}."
             return Route(fit, shares, accuracy, (note,) * (not spends_all), spends_all)
-        inventory.draw(dict(zip(groups, held + more)))
+        _draw(inventory, groups, held, more)
 
 
 def needed_runs(blame: Array, held: Array, costs: Array, atol: float) -> Array:
@@ -187,6 +188,16 @@ def _next_round(model: Ensemble, needed: Array, held: Array, costs: Array, batch
     return more if more @ costs <= left else np.floor(more * max(left, 0) / (more @ costs) + 1e-9)
 
 
+def _draw(inventory: Inventory, groups: Sequence[Group], held: Array, more: Array) -> None:
+    """Make more runs. Workers that are left idle run ahead in the same proportions, for the rounds that may follow."""
+    room, ahead = room_to_fill(inventory.ensemble), None
+    if room and more.any():
+        # Counted from this step's first run, so that nothing more is started while earlier look-ahead lasts.
+        asked = sum(inventory.ensemble.asked().values()) + more.sum()
+        ahead = dict(zip(groups, held + more + np.floor(-asked % room * more / more.sum())))
+    inventory.draw(dict(zip(groups, held + more)), ahead)
+
+
 def _started(inventory: Inventory, given: StandIn, accuracy: Accuracy) -> list[Group]:
     """Make the first runs, and return the groups of fidelities to go on with."""
     model, groups = given.ensemble, _levels(given.ensemble)
@@ -196,7 +207,7 @@ def _started(inventory: Inventory, given: StandIn, accuracy: Accuracy) -> list[G
         # Runs of this method's own streams count against its budget, though they are stored.
         inventory.draw(dict.fromkeys(groups, 0))
         costs, held = np.array([(model.cost(p.fidelities), p.worth) for p in inventory.pools(groups)]).T
-        inventory.draw(dict(zip(groups, _first_counts(model, costs, held, accuracy, model.usage()["cost"]))))
+        _draw(inventory, groups, held, _first_counts(model, costs, held, accuracy, model.usage()["cost"]) - held)
         return groups
 
     if len(groups) == 1:

@@ -4,6 +4,7 @@ A hat in one variable is numbered as in a binary heap: 1 is the constant, and h 
 next to an end go on rising towards it, so that no point lies on the boundary, where an input may be infinite.
 """
 
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -11,13 +12,12 @@ import numpy as np
 
 from neptune_uq.core.arrays import Array, IntArray
 from neptune_uq.core.kinds import storable
+from neptune_uq.surrogates.grid_refinement import round_of
 from neptune_uq.surrogates.training import restored
 from neptune_uq.surrogates.validation import ValidatedSurrogate
 
 DEEPEST = 24
 NUMBERS_AT_ONCE = 2**21
-# A round adds this share of a grid's points, so that 1,500 take nine rounds, and the last fills 512 ranks.
-GROWTH = 0.5
 
 
 def _widths(hats: IntArray) -> Array:
@@ -59,7 +59,7 @@ class PiecewiseLinear(ValidatedSurrogate):
 
 
 def refine_locally(
-    run: Callable[[Array], dict[str, Array]], dimension: int, most: int, rtol: float, batch: int
+    run: Callable[[Array], dict[str, Array]], dimension: int, most: int, rtol: float, batch: int | None
 ) -> tuple[IntArray, dict[str, Array], float]:
     """Return the hats, each output's surpluses, and the error that is thought to remain, over the spread."""
     root = (1,) * dimension
@@ -69,7 +69,7 @@ def refine_locally(
     new += [child for hat in new[1:] for child in _children(hat)] if 2 * (dimension + 1) ** 2 <= most else []
     hats, refined, error = np.zeros((0, dimension), np.int64), np.zeros(0, bool), np.inf
     surpluses: dict[str, Array] = {}
-    while len(added := _with_ancestors(new, known)[: most - len(known)]):
+    while len(added := _next_round(new, known, batch)[: most - len(known)]):
         known |= dict.fromkeys(map(tuple, added.tolist()))
         values, depths = run(centres(added)), np.frexp(added)[1].sum(axis=1)
         for depth in np.unique(depths):
@@ -80,6 +80,9 @@ def refine_locally(
             hats = np.concatenate([hats, added[rows]])
         refined = np.pad(refined, (0, len(added))) | (_widths(hats).min(axis=1) < 0.5**DEEPEST)
         refined[0] = True
+        if batch:
+            # A round may have gone several levels down, or have been cut short.
+            refined[~refined] = [all(c in known for c in _children(tuple(hat))) for hat in hats[~refined].tolist()]
         volumes = np.where(hats > 1, _widths(hats), 1).prod(axis=1)
         squares = [np.square(s[1:]).sum(axis=1) * volumes[1:] for s in surpluses.values()]
         gains = np.r_[0, np.max([square / (square.sum() or 1) for square in squares], axis=0)] * ~refined
@@ -87,11 +90,24 @@ def refine_locally(
             break
         new = []
         for row in np.argsort(-gains, kind="stable")[: np.count_nonzero(gains)]:
-            refined[row] = True
+            refined[row] = not batch
             new += [child for child in _children(tuple(hats[row].tolist())) if child not in known]
-            if len(new) >= max(batch, GROWTH * len(hats)):
+            if len(new) >= round_of(len(hats), batch):
                 break
     return hats, surpluses, error
+
+
+def _next_round(new: list[tuple[int, ...]], known: Mapping[tuple[int, ...], None], batch: int | None) -> IntArray:
+    """Return the hats to run. To make whole batches, their own children are added, or the last few are left out."""
+    if not batch:
+        return _with_ancestors(new, known)
+    hats = dict.fromkeys(hat for hat in new if hat not in known)
+    queue = deque(hats)
+    while queue and len(hats) < batch:
+        children = [child for child in _children(queue.popleft()) if max(child) < 2**DEEPEST and child not in hats]
+        hats |= dict.fromkeys(child for child in children if child not in known)
+        queue += children
+    return _with_ancestors(list(hats), known)[: round_of(len(known), batch)]
 
 
 def _children(hat: tuple[int, ...]) -> list[tuple[int, ...]]:

@@ -15,12 +15,14 @@ from neptune_uq.core.surrogate import Surrogate
 from neptune_uq.numerics.basis import basis_of
 from neptune_uq.numerics.expansion import Expansion
 from neptune_uq.numerics.grid_rules import RuleName, fidelity_rule
-from neptune_uq.numerics.index_sets import DownwardClosedSet, Index, degree_set
+from neptune_uq.numerics.index_sets import Index
 from neptune_uq.numerics.nested_grids import MAX_POINTS, NestedGrid, nodes_of, rules_of, smolyak_nodes, tensor_nodes
 from neptune_uq.sampling.ensemble import Ensemble, as_ensemble
+from neptune_uq.sampling.filling import FEWEST_ROUNDS, LEAST_FULL, default_batch
 from neptune_uq.sources.source import Source
 from neptune_uq.surrogates.chaos import PolynomialChaos, chaos_fields, chaos_output
-from neptune_uq.surrogates.local_grid import GROWTH, PiecewiseLinear, hat_sum, refine_locally
+from neptune_uq.surrogates.grid_refinement import Refinement
+from neptune_uq.surrogates.local_grid import PiecewiseLinear, hat_sum, refine_locally
 from neptune_uq.surrogates.stand_in import require_uncertain
 from neptune_uq.surrogates.training import Training, Transform, logged_names, require_positive, training_data
 from neptune_uq.surrogates.validation import HeldOut, fitted_output, poor_fit_notes, sampled_moments
@@ -43,7 +45,7 @@ def sparse_grid(
     samples: Count | None = None,
     budget: Positive | None = None,
     multifidelity: bool = False,
-    batch: Count = 32,
+    batch: Count | None = None,
     checks: Annotated[int, Ge(4)] = CHECKS,
     transform: Transform = None,
     seed: int | None = None,
@@ -60,10 +62,11 @@ def sparse_grid(
         interactions: The most inputs that leave the centre at once: 1 and 2 give dimension reduction.
         rule: "leja" is nested and suits any distribution, "clenshaw_curtis" is nested, and "gauss" is for tensors.
         rtol: Stop refining when the error is this share of the standard deviation.
-        samples: The most points of an adaptive grid. With no limit given at all, 1,000.
+        samples: The most points of an adaptive grid. With no limit given at all, 1,000, or four batches if more.
         budget: The most that an adaptive grid may spend, in cost units.
         multifidelity: Refine along the fidelities too, so that most points are cheap.
-        batch: The fewest points to add in a round. A round also adds half as many as there are already.
+        batch: Rounds are multiples of this many points. By default, as many as the workers hold at once, if that is
+            over 32. A round adds about half as many as there are already.
         checks: Random runs, apart from the grid, on which its error is measured.
         transform: "log" fits the logarithm of each output; `{ NAME = "log" }`, of some.
         seed: The seed for the checks of a surrogate.
@@ -71,6 +74,12 @@ def sparse_grid(
     grid = grid or ("adaptive" if level is None else "smolyak")
     runs = _Runs(as_ensemble(source, seed), outputs, transform, checks)
     most = samples or (MAX_POINTS if budget else 100 * DEFAULT_RUNS if rtol else DEFAULT_RUNS)
+    if level is None:
+        limit = min(samples or math.inf, budget / runs.cost if budget else math.inf)
+        given, batch = batch, batch or default_batch(runs.ensemble, limit)
+        most = samples or max(most, FEWEST_ROUNDS * (batch or 0))
+        if batch != given:
+            runs.notes.append(f"To fill the workers, the grid was refined with batch = {batch}.")
     if grid == "local":
         return _local(runs, most, budget, rtol, batch)
     basis = basis_of(runs.ensemble.inputs)
@@ -110,6 +119,11 @@ class _Runs:
     def __init__(self, ensemble: Ensemble, outputs: Names, transform: Transform, checks: int) -> None:
         require_uncertain(ensemble.inputs)
         self.ensemble, self.outputs, self.transform, self.checks = ensemble, outputs, transform, checks
+        self.notes: list[str] = []
+
+    @property
+    def cost(self) -> float:
+        return self.ensemble.cost(self.ensemble.fidelities[-1:])
 
     def at(self, x: Array, fidelities: Group = (), which: IntArray | None = None) -> dict[str, Array]:
         """Return (points, entries) values, each point at the fidelity that `which` numbers, or else at the last."""
@@ -136,7 +150,7 @@ class _Runs:
     def chaos(self, name: str, expansions: Mapping[str, Expansion], rtol: float | None) -> PolynomialChaos:
         checks = self.held_out()
         return PolynomialChaos(
-            **_judged(checks, name, self._outputs(checks, expansions), rtol), **chaos_fields(expansions)
+            **_judged(checks, name, self._outputs(checks, expansions), rtol, self.notes), **chaos_fields(expansions)
         )
 
     def _outputs(self, checks: Training, expansions: Mapping[str, Expansion]) -> dict:
@@ -148,14 +162,14 @@ class _Runs:
         }
 
 
-def _judged(checks: Training, name: str, outputs: dict, rtol: float | None) -> dict:
+def _judged(checks: Training, name: str, outputs: dict, rtol: float | None, earlier: list[str]) -> dict:
     """Return a result's keywords. It is the held-out runs, and not the surpluses, that say whether rtol is met."""
     worst = max(output.validation_error for output in outputs.values())
     missed = rtol is not None and not worst <= rtol
     notes = [f"The held-out error is {worst:.2g}, above rtol. Allow more runs, or try another grid."] * missed
     if failed := checks.usage()["failed"]:
         notes.append(f"{failed} runs failed. Coarser points stand in for those on the grid.")
-    fields = checks.fields(name, outputs, *notes, *poor_fit_notes(outputs))
+    fields = checks.fields(name, outputs, *earlier, *notes, *poor_fit_notes(outputs))
     return fields | {"converged": fields["converged"] and not missed}
 
 
@@ -171,21 +185,17 @@ def _adapt(
     most: int,
     budget: float,
     rtol: float | None,
-    batch: int,
+    batch: int | None,
 ) -> dict[str, Expansion]:
-    """Refine the indices with most error for their cost (Gerstner and Griebel, 2003), several in each round."""
+    """Return the interpolants on a grid that is refined until it meets `rtol`, or reaches a limit."""
     basis, rules = grid.basis, grid.rules
-    levels = DownwardClosedSet(len(rules), [len(rule.sizes) - 1 for rule in rules])
-    # Every pair is tried if that is cheap, since an interaction need not show along either axis.
-    first = 1 if 8 * len(rules) ** 2 <= most else 0
-    for index in degree_set([int(limit) for limit in levels.limits], first).tolist():
-        levels.accept(tuple(index))
+    refinement = Refinement(rules, interactions, most, batch)
     costs = np.array([runs.ensemble.cost((fidelity,)) for fidelity in fidelities])
     blocks: list[Index] = []
-    new, owners, spent, wanted = [*levels.accepted, *levels.frontier], np.zeros(0, int), runs.checks * costs[-1], rtol
+    owners, spent, wanted = np.zeros(0, int), runs.checks * costs[-1], rtol
     values: dict[str, Array] = {}
     while True:
-        new = [index for index in new if np.count_nonzero(index[:-1]) <= (interactions or len(rules))]
+        new = refinement.take(most - len(owners))
         nodes, of = nodes_of(rules, np.array(new, int).reshape(-1, len(rules)))
         over = (len(owners) + np.arange(len(of)) >= most) | (spent + costs[nodes[:, -1]].cumsum() > budget)
         affordable = of < (of[over.argmax()] if over.any() else len(new))
@@ -203,26 +213,22 @@ def _adapt(
             surpluses = {name: grid.surpluses(y) for name, y in values.items()}
         squares = [np.bincount(owners, np.square(s).sum(axis=1))[1:] for s in surpluses.values()]
         errors = np.r_[0, np.max([square / (square.sum() or 1) for square in squares], axis=0)]
-        waiting = np.array([k for k, index in enumerate(blocks) if index not in levels], int)
+        waiting = np.array([k for k, index in enumerate(blocks) if index not in refinement.levels], int)
         remaining = math.sqrt(errors[waiting].sum())
-        if over.any() or not len(waiting) or remaining <= (wanted or 1e-14):
+        ended = over.any() or most - len(owners) < LEAST_FULL * (batch or 0) or not (len(waiting) or refinement.pending)
+        if ended or remaining <= (wanted or 1e-14):
             expansions = {name: grid.expansion(s) for name, s in surpluses.items()}
-            if over.any() or not len(waiting) or runs.error_of(expansions) <= (rtol or 1e-10):
+            if ended or runs.error_of(expansions) <= (rtol or 1e-10):
                 return expansions
             wanted = remaining / 3
         profits = np.sqrt(errors) / np.bincount(owners, costs[grid.nodes[:, -1]])
-        new, points = [], 0
-        for k in waiting[np.argsort(-profits[waiting], kind="stable")]:
-            new += (opened := levels.accept(blocks[k]))
-            points += sum(math.prod(r.sizes[i] - r.sizes[i - 1] for r, i in zip(rules, at) if i) for at in opened)
-            if points >= max(batch, GROWTH * len(owners)):
-                break
+        refinement.refine(blocks, profits, len(owners))
 
 
-def _local(runs: _Runs, most: int, budget: float | None, rtol: float | None, batch: int) -> PiecewiseLinear:
-    ensemble, inputs = runs.ensemble, runs.ensemble.inputs
+def _local(runs: _Runs, most: int, budget: float | None, rtol: float | None, batch: int | None) -> PiecewiseLinear:
+    inputs = runs.ensemble.inputs
     if budget:
-        most = min(most, max(int(budget / ensemble.cost(ensemble.fidelities[-1:])) - runs.checks, 1))
+        most = min(most, max(int(budget / runs.cost) - runs.checks, 1))
     hats, surpluses, _ = refine_locally(
         lambda u: runs.at(inputs.from_unit(u)), inputs.dimension, min(most, 50_000), (rtol or 1e-12) / 2, batch
     )
@@ -237,4 +243,4 @@ def _local(runs: _Runs, most: int, budget: float | None, rtol: float | None, bat
         name: fitted_output(checks, name, [HeldOut(actual=part.y[name], predicted=hat_sum(hats, s, u))], *moments[name])
         for name, s in surpluses.items()
     }
-    return PiecewiseLinear(**_judged(checks, "sparse_grid", outputs, rtol), hats=hats, surpluses=surpluses)
+    return PiecewiseLinear(**_judged(checks, "sparse_grid", outputs, rtol, runs.notes), hats=hats, surpluses=surpluses)
