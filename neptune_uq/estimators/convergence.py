@@ -32,6 +32,30 @@ class Difference(NamedTuple):
     noise: Array
     mean_square: Array
 
+    @property
+    def sure_size(self) -> Array:
+        """What is left of the mean's size beyond two standard errors."""
+        return np.sqrt(np.maximum(self.mean**2 - 4 * self.noise, 0))
+
+    @property
+    def sign(self) -> Array:
+        """The sign of the mean, or 0 where noise hides it."""
+        return np.sign(self.mean) * (self.sure_size > 0)
+
+
+class Bias(NamedTuple):
+    """What a sum of terms lacks of its target: `centre`, give or take `size`. Noise cannot explain the `sure` size."""
+
+    size: Array
+    sure: Array
+    centre: Array
+
+    @classmethod
+    def of(cls, sizes: Array, sign: Array | float = 0.0) -> "Bias":
+        """Return the bias of at most these sizes, the whole and the sure. With a `sign`, it lies on that side of 0."""
+        size, sure = sizes * (1 - np.abs(sign) / 2)
+        return cls(size, sure, sign * size)
+
 
 def refinements(fidelities: Sequence[Fidelity], declared: bool | None) -> int:
     """Return how many of the last fidelities are taken to refine one model: none, or at least three.
@@ -106,17 +130,20 @@ def bounded_rate(differences: Sequence[Difference]) -> float:
 
 
 def mean_sizes(difference: Difference) -> Array:
-    """Return the size of a difference's mean, and what is left of it beyond two standard errors, with the margin."""
-    beyond_noise = np.sqrt(np.maximum(difference.mean**2 - 4 * difference.noise, 0))
-    return BIAS_SAFETY * np.array([np.abs(difference.mean), beyond_noise])
+    """Return the size of a difference's mean, and its sure size, with the margin."""
+    return BIAS_SAFETY * np.array([np.abs(difference.mean), difference.sure_size])
 
 
-def remaining_bias(differences: Sequence[Difference]) -> tuple[Array, Array]:
-    """Return the sum of all the differences beyond the last, and the part of that which is not noise.
+def common_sign(signs: Sequence[Array]) -> Array:
+    """Return the sign that all have, or 0 where they differ."""
+    return np.trunc(np.mean(signs, axis=0))
+
+
+def remaining_bias(differences: Sequence[Difference], one_sided: bool) -> Bias:
+    """Return the sum of all the differences beyond the last. If `one_sided`, it keeps the sign of the last two.
 
     The last mean may be small by chance, so those before it are scaled down to stand in for it.
     """
     factor = 2.0 ** bounded_rate(differences)
     sizes = [mean_sizes(difference) / factor**back for back, difference in enumerate(differences[::-1][:BIAS_LEVELS])]
-    bias, sure = np.max(sizes, axis=0) / (factor - 1)
-    return bias, sure
+    return Bias.of(np.max(sizes, axis=0) / (factor - 1), one_sided * common_sign([d.sign for d in differences[-2:]]))

@@ -17,7 +17,15 @@ from neptune_uq.core.errors import StudyError
 from neptune_uq.core.fidelity import Fidelity
 from neptune_uq.core.method import Count
 from neptune_uq.estimators.allocation import SampleAllocator
-from neptune_uq.estimators.convergence import Difference, bounded_rate, decay_rate, mean_sizes, refinements
+from neptune_uq.estimators.convergence import (
+    Bias,
+    Difference,
+    bounded_rate,
+    common_sign,
+    decay_rate,
+    mean_sizes,
+    refinements,
+)
 from neptune_uq.estimators.declaration import estimator
 from neptune_uq.estimators.goal import Goal
 from neptune_uq.estimators.levels import LevelStatistics
@@ -90,28 +98,30 @@ class Indices(Plan):
         """Return the places of the terms that are differences along one axis alone."""
         return [k for k, index in enumerate(self.indices) if index[axis] == sum(index) > 0]
 
-    def left_out(self, differences: Sequence[Difference]) -> dict[Index, Array]:
-        """Return the size of each missing mean, and its sure part. The outermost stand for all beyond them too."""
+    def left_out(self, differences: Sequence[Difference], one_sided: bool) -> dict[Index, Bias]:
+        """Return the bias from each missing mean. The outermost stand for all beyond them too."""
         factors = [2 ** bounded_rate([differences[k] for k in self.along(axis)]) for axis in range(len(self.limits))]
         ends = [limit + beyond for limit, beyond in zip(self.limits, self.unbounded)]
         own = dict(zip(self.indices, map(mean_sizes, differences)))
+        signs = {index: one_sided * difference.sign for index, difference in zip(self.indices, differences)}
         sizes: dict[Index, Array] = {}
         missing = {}
         for index in itertools.product(*(range(end + 1) for end in ends)):
             # A member's mean may be small by chance, so those just before it stand in for it.
-            known = own if index in own else sizes
-            before = [known[stepped(index, k, -1)] / factors[k] for k, level in enumerate(index) if level > 1]
+            known, steps = own if index in own else sizes, [k for k, level in enumerate(index) if level > 1]
+            before = [known[stepped(index, k, -1)] / factors[k] for k in steps]
             if index in own:
                 sizes[index] = np.maximum(own[index], np.min(before, axis=0)) if before else own[index]
-            else:
-                sizes[index] = np.mean(before, axis=0)
-                tails = [f / (f - 1) for f, level, limit in zip(factors, index, self.limits) if level > limit]
-                missing[index] = sizes[index] * math.prod(tails)
+                continue
+            sizes[index] = np.mean(before, axis=0)
+            last_two = [stepped(index, k, -back) for k in steps for back in (1, 2) if index[k] > back]
+            signs[index] = common_sign([signs[earlier] for earlier in last_two])
+            tails = [f / (f - 1) for f, level, limit in zip(factors, index, self.limits) if level > limit]
+            missing[index] = Bias.of(sizes[index] * math.prod(tails), signs[index])
         return missing
 
-    def bias(self, differences: Sequence[Difference], probes: Sequence[LevelStatistics]) -> tuple[Array, Array]:
-        bias, sure = sum(self.left_out(differences).values(), np.zeros((2, 1)))
-        return bias, sure
+    def bias(self, differences: Sequence[Difference], probes: Sequence[LevelStatistics], one_sided: bool) -> Bias:
+        return Bias(*sum(map(np.array, self.left_out(differences, one_sided).values()), np.zeros((3, 1))))
 
 
 def _term_at(ensemble: Ensemble, index: Index) -> Term:
@@ -137,7 +147,7 @@ def _revised(ensemble: Ensemble, allocator: SampleAllocator) -> Plan:
         members.accept(index)
     if not (members.frontier and allocator.drivers):
         return plan
-    problem, missing = allocator.problem, [plan.left_out(quantity.differences) for quantity in allocator.drivers]
+    problem, missing = allocator.problem, [plan.left_out(q.differences, q.one_sided) for q in allocator.drivers]
 
     def prediction(index: Index) -> tuple[Array, float, Array]:
         """Return a new index's variances and cost, and the bias that it would remove."""
@@ -147,7 +157,7 @@ def _revised(ensemble: Ensemble, allocator: SampleAllocator) -> Plan:
         for quantity, left_out in zip(allocator.drivers, missing):
             beta = np.fmax(decay_rate([quantity.plain.levels[k].variance.sum() for k in line]), 0)
             falls.append(np.full(len(quantity.value), 2**-beta))
-            removed.append(quantity.found.slope * left_out[index][1])
+            removed.append(quantity.found.slope * left_out[index].sure)
         cost = allocator.model.declared_cost(_term_at(ensemble, index).fidelities)
         variances = problem.variances[:, parent] * np.concatenate(falls) * problem.costs[parent] / costs[parent]
         return variances, cost or costs[parent] * costs[line[-1]] / costs[line[-2]], np.concatenate(removed)

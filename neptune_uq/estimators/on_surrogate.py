@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neptune_uq.core.arrays import Array
 from neptune_uq.core.inputs import Inputs
 from neptune_uq.core.surrogate import Surrogate
-from neptune_uq.estimators.convergence import Difference
+from neptune_uq.estimators.convergence import Bias, Difference
 from neptune_uq.estimators.distribution import GroupValues
 from neptune_uq.estimators.levels import LevelStatistics
 from neptune_uq.estimators.plan import Plan
@@ -36,16 +35,16 @@ class OnSurrogate(Plan):
             found.append(GroupValues([predicted, actual], (-1.0, 1.0), weights / weights.sum()))
         return found
 
-    def bias(self, differences: Sequence[Difference], probes: Sequence[LevelStatistics]) -> tuple[Array, Array]:
+    def bias(self, differences: Sequence[Difference], probes: Sequence[LevelStatistics], one_sided: bool) -> Bias:
         """Return the far end of the interval for what the surrogate misses, on average, of the mean score."""
         if not probes:
-            return np.array([np.inf]), np.array([np.inf])
+            return Bias(np.array([np.inf]), np.array([np.inf]), np.zeros(1))
         if self.as_fitted:
             bias = np.abs(sum(probe.mean for probe in probes)) + half_width([probe.uncertainty for probe in probes])
         else:
             # Under other inputs its errors need not cancel, so they count as if they were all one error.
             bias = half_width([MeanUncertainty(p.mean**2 + p.variance, p.uncertainty.dof) for p in probes])
-        return bias, bias
+        return Bias.of(np.array([bias, bias]))
 
     def remedy_for_bias(self, bias: float) -> str:
         return f"The surrogate's own error adds {bias:.2g}. Fit it to more runs, or make the model itself the source"

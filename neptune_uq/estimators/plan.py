@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from neptune_uq.core.arrays import Array
+import numpy as np
+
 from neptune_uq.core.fidelity import Group, group_label
-from neptune_uq.estimators.convergence import Difference, remaining_bias
+from neptune_uq.estimators.convergence import Bias, Difference, remaining_bias
 from neptune_uq.estimators.distribution import GroupValues
 from neptune_uq.estimators.levels import LevelStatistics
 
@@ -58,11 +59,11 @@ class Plan:
         """Return groups that are not in the sum, whose scores `bias` needs. `first` holds the first term's values."""
         return []
 
-    def bias(
-        self, differences: Sequence[Difference], probes: Sequence[LevelStatistics]
-    ) -> tuple[Array | float, Array | float]:
-        """Return the bias of a mean score, and the part of it that is more than noise, from what each term shows."""
-        return remaining_bias(differences[-self.ladder :]) if self.target == LIMIT else (0.0, 0.0)
+    def bias(self, differences: Sequence[Difference], probes: Sequence[LevelStatistics], one_sided: bool) -> Bias:
+        """Return the bias of a mean score, from what each term shows. If `one_sided`, their signs count too."""
+        if self.target != LIMIT:
+            return Bias.of(np.zeros((2, 1)))
+        return remaining_bias(differences[-self.ladder :], one_sided)
 
     def remedy_for_bias(self, bias: float) -> str:
         return (

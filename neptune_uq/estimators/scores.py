@@ -31,10 +31,12 @@ class Score:
     """The score of the mean, which is the output itself.
 
     `bounds` hold the statistic, and `knots` index a curve. `limits` are the values near which a statistic is decided,
-    if it is decided by a few rows, which a small group may well have missed.
+    if it is decided by a few rows, which a small group may well have missed. `direction` is -1 if the statistic falls
+    as the mean score rises.
     """
 
     bounds = (-math.inf, math.inf)
+    direction = 1
     knots: Array | None = None
     limits: Array | None = None
 
@@ -174,7 +176,7 @@ class Cdf(AtMost):
 class Quantile(AtMost):
     """Its interval is that of the distribution function there, mapped back through the quantiles (Woodruff, 1952)."""
 
-    bounds = Score.bounds
+    bounds, direction = Score.bounds, -1
 
     def __init__(self, distribution: EmpiricalDistribution, level: float) -> None:
         self.level, self.tail = level, min(level, 1 - level)

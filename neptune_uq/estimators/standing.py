@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from neptune_uq.core.arrays import Array
-from neptune_uq.estimators.convergence import Difference
+from neptune_uq.estimators.convergence import Bias, Difference
 from neptune_uq.estimators.correction import Correction, TermRuns
 from neptune_uq.estimators.distribution import EmpiricalDistribution, step_of
 from neptune_uq.estimators.estimate import Measurement, estimate, side_by_side
@@ -33,6 +33,7 @@ class Quantity:
     """One statistic of one output. One that `drives` was asked for, and has the tolerance.
 
     `found` is `plain`, or else the measurement on the surrogate, whose first level is the surrogate's own sample.
+    A bias that is `one_sided` moves the value towards the limit, which the textbook method does not do.
     """
 
     output: str
@@ -43,6 +44,7 @@ class Quantity:
     failed_shares: Sequence[float]
     plain: Measurement
     found: Measurement
+    one_sided: bool
     shift: Array | float = 0.0
 
     @property
@@ -56,7 +58,8 @@ class Quantity:
     @cached_property
     def value(self) -> Array:
         # The shift is trusted only as far as the held-out runs bear it out.
-        return self.found.value + np.clip(self.shift, -self.run_error, self.run_error)
+        shift = np.clip(self.shift, -self.run_error, self.run_error)
+        return self.found.value + shift + self.statistic.kind.direction * self._bias.centre
 
     @property
     def size(self) -> float:
@@ -100,17 +103,18 @@ class Quantity:
         ]
 
     @cached_property
-    def _biases(self) -> list[Array]:
-        return [self.found.slope * part for part in self.plan.bias(self.differences, self.plain.probes)]
+    def _bias(self) -> Bias:
+        of_the_score = self.plan.bias(self.differences, self.plain.probes, self.one_sided)
+        return Bias(*(self.found.slope * part for part in of_the_score))
 
     @property
     def bias(self) -> Array:
-        return self._biases[0]
+        return self._bias.size
 
     @property
     def sure_bias(self) -> Array:
         """The part of the bias that noise in the level means cannot explain."""
-        return self._biases[1]
+        return self._bias.sure
 
     @cached_property
     def failure_errors(self) -> list[Array]:
@@ -205,7 +209,8 @@ class Standing:
 
     def _quantity(self, output: str, statistic: Statistic, found: tuple[Measurement, ...]) -> Quantity:
         drives, shares = statistic in self.asked(output), [runs.failed_share for runs in self.runs]
-        plain = Quantity(output, statistic, drives, self.shape_of(output), self.plan, shares, found[0], found[0])
+        shape, one_sided = self.shape_of(output), bool(self.goal.control_variate)
+        plain = Quantity(output, statistic, drives, shape, self.plan, shares, found[0], found[0], one_sided)
         if self.correction is None:
             return plain
         corrected = replace(plain, found=found[1])

@@ -50,7 +50,7 @@ def rare_events(score: Score) -> list[Array | float]:
             mass = float(np.median(group.head.masses)) * len(group.head) / len(group)
             # A finer difference of an output with few values is taken to change it at most half as often.
             chance = min(UNSEEN_EVENTS * mass, chance / 2 if group.refines else math.inf)
-            missed[-1] = chance * mass * np.square(score.jump())
+            missed[-1] = _variance_of_events(chance, mass) * np.square(score.jump())
             chance += float((group.masses @ (np.abs(group.combined) > step / 2)).max()) if step else 0.0
     return missed
 
@@ -98,6 +98,11 @@ def between_the_refits(score: Score, group: GroupValues) -> Array | float:
         return 0.0
     means = [refits.masses @ score.of(y, centring) for y, centring in zip(refits.members, refits.centrings)]
     return np.var(means - means[0], axis=0, ddof=1)
+
+
+def _variance_of_events(chance: Array | float, mass: Array | float) -> Array:
+    """Return the variance from events that no row showed. Those too rare to expect one shift a mean by their chance."""
+    return chance * np.minimum(mass, chance)
 
 
 def _mean_near(values: Array, group: GroupValues, limits: Array, width: Array) -> Array:
