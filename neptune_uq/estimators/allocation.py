@@ -119,8 +119,9 @@ class SampleAllocator:
         growth = self._growth(self._wanted(self._worths, math.inf))
         return self._cost_of(self._with_learning(growth))
 
-    def _power_so_far(self) -> float:
-        """Return the power of the runs with which the variance has fallen, since they were too few to fit anything."""
+    @cached_property
+    def learning_power(self) -> float:
+        """The power of the runs with which the variance has fallen, since they were too few to fit anything."""
         quantity = max(self.short, key=lambda quantity: quantity.run_error.max() / self.scale(quantity))
         both = quantity.plain.uncertainties, quantity.uncertainties
         plain, left = (sum(float(np.max(term.variance)) for term in terms) for terms in both)
@@ -173,7 +174,7 @@ class SampleAllocator:
     def _with_learning(self, growth: Array) -> Array:
         if not (self.standing.goal.has_tolerance and any(quantity.corrected for quantity in self.short)):
             return growth
-        powers = np.where(self._runs < FitBudget.runs, self._power_so_far(), 1)
+        powers = np.where(self._runs < FitBudget.runs, self.learning_power, 1)
         return np.maximum(growth ** (1 / powers), np.minimum(growth, LEAST_LEARNING))
 
     def _cost_of(self, growth: Array) -> float:

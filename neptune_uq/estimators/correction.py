@@ -149,6 +149,13 @@ class Correction:
             found.append(replace(group, members=members, weights=weights, refits=refits))
         return found
 
+    def missed(self, term: int, output: str, entries: slice) -> GroupValues:
+        """Return a term's runs, each fidelity's less its own held-out surrogate."""
+        runs, scores = self.runs[term], self.held_out[term]
+        group = runs.values(output, entries)
+        fits = [self.control.predicted(scores, Term.step((own,)), output, entries) for own in runs.term.fidelities]
+        return replace(group, members=[y - fit for y, fit in zip(group.members, fits)])
+
     def level_effects(self, whole: GroupValues, output: str, entries: slice) -> list[GroupValues]:
         """Return, for each difference, the target's surrogate less what that would be without the difference."""
         scores, masses = [own[:POINTS_FOR_A_LEVEL] for own in self.sample.scores], whole.masses[:POINTS_FOR_A_LEVEL]

@@ -7,13 +7,15 @@ size is modelled as a function of the surrogate's own value, which tells tails, 
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from neptune_uq.core.arrays import Array
 from neptune_uq.core.fidelity import Group
 from neptune_uq.designs.placement import CANDIDATES_A_POINT, defended
-from neptune_uq.estimators.control import Control, shuffled_folds
+from neptune_uq.estimators.control import shuffled_folds
+from neptune_uq.estimators.correction import Correction
 from neptune_uq.estimators.standing import Quantity, Standing
 from neptune_uq.sources.inventory import Focus
 
@@ -21,6 +23,8 @@ from neptune_uq.sources.inventory import Focus
 LEAST_GAIN = 2.0
 # The size of the errors about a value is read from this many runs at least.
 FEWEST_NEIGHBOURS = 24
+# Errors that come as a few large ones, as at a jump, must be averaged over several times as many.
+SMOOTHINGS = (1, 3, 9)
 # A need is worked out for each of the quantities that are furthest from their tolerance.
 MOST_QUANTITIES = 8
 # The largest term's profile counts for as much as this many of a term's own errors.
@@ -30,6 +34,13 @@ POINTS_TO_JUDGE = 2**13
 
 Need = Callable[[Array], Array]
 """The mean square error of a score, as a function of the surrogate's value."""
+
+
+class View(NamedTuple):
+    """Which runs a profile of the errors is read from, and over how many times the usual number of neighbours."""
+
+    rows: slice
+    smoothing: int
 
 
 def focus_of(standing: Standing, quantities: Sequence[Quantity], scales: Sequence[float]) -> dict[Group, Focus]:
@@ -42,7 +53,7 @@ def focus_of(standing: Standing, quantities: Sequence[Quantity], scales: Sequenc
     for k, (term, level) in enumerate(zip(standing.plan.terms, leader.found.levels[1:])):
         if len(standing.runs[k].masses) < FEWEST_NEIGHBOURS and not standing.goal.has_limits:
             continue
-        gain, density = _gain_and_density(standing.correction.control, models, shortfalls[worst] ** 2, k)
+        gain, density = _gain_and_density(standing.correction, models, shortfalls[worst] ** 2, k)
         if (worth := gain / max(float(level.gain[leader.run_error.argmax()]), 1)) >= LEAST_GAIN:
             found[term.fidelities] = Focus(density, float(f"{worth:.4g}"))
     return found
@@ -53,59 +64,87 @@ class _ErrorModel:
 
     def __init__(self, standing: Standing, quantity: Quantity) -> None:
         assert standing.correction is not None
+        correction, control, output = standing.correction, standing.correction.control, quantity.output
         entry = 0 if quantity.statistic.curve else int(quantity.run_error.argmax())
-        self.value_at = partial(standing.correction.target, output=quantity.output, entries=slice(entry, entry + 1))
-        distribution = standing.distributions(quantity.output, slice(entry, entry + 1))[1]
+        self.value_at = partial(correction.target, output=output, entries=slice(entry, entry + 1))
+        if control.reductions[0].block_of(output).flag:
+            # Only the first fit of a flag says how far off its change is. The differences' fits would blur that.
+            self.value_at = partial(control.predicted, term=control.links[0], output=output, entries=slice(1))
+        distribution = standing.distributions(output, slice(entry, entry + 1))[1]
         self.score = quantity.statistic.score(distribution)
-        self.values = [self.value_at(scores)[:, 0] for scores in standing.correction.held_out]
+        self.values = [self.value_at(scores)[:, 0] for scores in correction.held_out]
         self.errors = [(group.combined - group.masses @ group.combined)[:, 0] for group in distribution.groups[1:]]
         self.largest = int(np.argmax([len(own) for own in self.errors]))
         self.blur_at = error_profile(self.values[self.largest], self.errors[self.largest])
-        points = distribution.groups[0]
-        self.sample, weights = points.members[0][:POINTS_TO_JUDGE], points.masses[:POINTS_TO_JUDGE]
-        self.masses = weights / weights.sum()
+        # In order, since a profile is then looked up several times faster.
+        sample = self.value_at([scores[:POINTS_TO_JUDGE] for scores in correction.sample.scores])
+        self.order = np.argsort(sample[:, 0])
+        self.sample, self.masses = sample[self.order], correction.sample.weights[self.order]
+        self.masses /= self.masses.sum()
+        self._blur, self._known = self.blur_at(self.sample), dict[tuple[int, View], tuple[Need, Array]]()
 
-    def need(self, term: int, rows: slice) -> Need:
-        """Return a term's need, with a mean of 1. Where it has shown few errors, the largest term's stands in."""
-        squares = np.square(self.errors[term][rows] / (np.abs(self.errors[term]).max() or 1))
+    def need(self, term: int, view: View) -> tuple[Need, Array]:
+        """Return a term's need, with a mean of 1, and its values at the sample's points.
+
+        Where the term has shown few errors, the largest term's stands in.
+        """
+        squares = np.square(self.errors[term][view.rows] / (np.abs(self.errors[term]).max() or 1))
         seen = squares.sum() ** 2 / (squares @ squares or 1)
         # Errors that are far smaller than a term's own, such as round-off, say nothing of where those lie.
         own_size, size = self.errors[term].std(), self.errors[self.largest].std()
         borrowed = BORROWED_ERRORS * (size / own_size if size < own_size else 1)
-        parts = [(seen, self._need_from(term, rows)), (borrowed, self._need_from(self.largest, rows))]
-        factors = [count / (seen + borrowed or 1) / (self.masses @ own(self.sample) or 1) for count, own in parts]
-        return lambda values: np.dot(factors, [own(values) for _, own in parts])
+        needs, sampled = zip(self._own_need(term, view), self._own_need(self.largest, view))
+        means = np.array(sampled) @ self.masses
+        factors = np.array([seen, borrowed]) / (seen + borrowed or 1) / np.where(means > 0, means, 1)
+        found = np.empty(len(self.order))
+        found[self.order] = factors @ sampled
+        return lambda values: factors @ [need(values) for need in needs], found
 
-    def _need_from(self, term: int, rows: slice) -> Need:
-        size_at = error_profile(self.values[term][rows], self.errors[term][rows])
+    def _own_need(self, term: int, view: View) -> tuple[Need, Array]:
+        if (term, view) not in self._known:
+            size_at = error_profile(self.values[term][view.rows], self.errors[term][view.rows], view.smoothing)
 
-        def at(values: Array) -> Array:
-            sizes = size_at(values)
-            return self.score.mean_square_change(values, sizes, np.maximum(sizes, self.blur_at(values))).sum(axis=1)
+            def at(values: Array, blur: Array | None = None) -> Array:
+                sizes = size_at(values)
+                blur = np.maximum(sizes, self.blur_at(values) if blur is None else blur)
+                return self.score.mean_square_change(values, sizes, blur).sum(axis=1)
 
-        return at
+            self._known[term, view] = at, at(self.sample, self._blur)
+        return self._known[term, view]
 
 
 def _gain_and_density(
-    control: Control, models: Sequence[_ErrorModel], shares: Array, term: int
+    correction: Correction, models: Sequence[_ErrorModel], shares: Array, term: int
 ) -> tuple[float, Callable[[Array], Array]]:
     """Return how many plain runs of a term a placed one is worth, and the density to place them by.
 
     A few large errors make any profile look peaked, so the density from half the runs is judged by the other half.
+    That also chooses how far to smooth it.
     """
-    masses, needs = models[0].masses, [model.need(term, slice(None)) for model in models]
-    halves = np.array([shares @ [m.need(term, slice(k, None, 2))(m.sample) for m in models] for k in (0, 1)])
-    densities = np.minimum([defended(size, masses @ size) for size in np.sqrt(halves)], CANDIDATES_A_POINT)
-    plain, placed = halves.sum(axis=0) @ masses, (halves / densities[::-1]).sum(axis=0) @ masses
+    control, weights = correction.control, correction.sample.weights[:POINTS_TO_JUDGE]
+    masses = weights / weights.sum()
+
+    def halves(smoothing: int) -> Array:
+        views = [View(slice(k, None, 2), smoothing) for k in (0, 1)]
+        return np.array([shares @ [model.need(term, view)[1] for model in models] for view in views])
+
+    def gain(smoothing: int) -> float:
+        densities = [defended(size, masses @ size) for size in np.sqrt(halves(smoothing))]
+        placed = (judges / np.minimum(densities[::-1], CANDIDATES_A_POINT)).sum(axis=0) @ masses
+        return float(judges.sum(axis=0) @ masses / placed) if placed else 1.0
+
+    judges = halves(1)
+    best, smoothing = max((gain(smoothing), smoothing) for smoothing in SMOOTHINGS)
 
     def density(x: Array) -> Array:
         scores = control.scores(x, shuffled_folds(len(x), len(control.fits), "0"))
-        return np.sqrt(shares @ [need(model.value_at(scores)) for model, need in zip(models, needs)])
+        view = View(slice(None), smoothing)
+        return np.sqrt(shares @ [model.need(term, view)[0](model.value_at(scores)) for model in models])
 
-    return float(plain / placed) if placed else 1.0, density
+    return best, density
 
 
-def error_profile(predicted: Array, errors: Array) -> Callable[[Array], Array]:
+def error_profile(predicted: Array, errors: Array, smoothing: int = 1) -> Callable[[Array], Array]:
     """Return the RMS error as a function of the prediction: a running mean, which grows on beyond the outermost runs.
 
     >>> predicted = np.linspace(0, 1, 1001)
@@ -113,7 +152,7 @@ def error_profile(predicted: Array, errors: Array) -> Callable[[Array], Array]:
     array([0.025, 0.05 ])
     """
     order = np.argsort(predicted)
-    window = min(max(FEWEST_NEIGHBOURS, math.isqrt(len(order))), len(order))
+    window = min(smoothing * max(FEWEST_NEIGHBOURS, math.isqrt(len(order))), len(order))
     sums = np.cumsum(np.pad([predicted[order], np.square(errors[order])], ((0, 0), (1, 0))), axis=1)
     centres, squares = (sums[:, window:] - sums[:, :-window]) / window
     middle, ends = predicted[order[len(order) // 2]], predicted[order[[0, -1]]]

@@ -8,6 +8,7 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Ge
 
+from neptune_uq.core.arrays import Array
 from neptune_uq.core.errors import listing
 from neptune_uq.core.fidelity import Group
 from neptune_uq.estimators.allocation import SampleAllocator
@@ -16,10 +17,13 @@ from neptune_uq.estimators.declaration import estimator
 from neptune_uq.estimators.goal import Goal
 from neptune_uq.estimators.loop import Strategy
 from neptune_uq.estimators.plan import LIMIT, Plan, Term
+from neptune_uq.estimators.standing import Standing
 from neptune_uq.sampling.ensemble import Ensemble
 
-# Pilot variances are rough, so a level goes only if that looks like saving this much of sum sqrt(variance x cost).
-CLEAR_SAVING = 0.1
+# Early variances are rough, so a level goes only if that looks like saving this share of the whole cost.
+CLEAR_SAVING = 0.2
+# A field is judged on about this many of its entries.
+ENTRIES = 64
 
 
 @estimator
@@ -48,7 +52,7 @@ def mlmc(
         extrapolate: Whether the fidelities refine one model, each by the same factor. By default they do if every
             setting that changes is a geometric sequence, such as 8, 16, 32, or is called `level` and rises evenly.
         min_levels: When extrapolating, how many refinements to start with. Finer ones are added if they pay.
-        drop: Leave out the coarsest levels if, judging by the pilot, they cost more than they save.
+        drop: Leave out the coarsest levels if, judging by the runs so far, they cost more than they save.
     """
     return levels(ensemble.fidelities, refinements(ensemble.fidelities, extrapolate), min_levels, drop)
 
@@ -69,8 +73,7 @@ def _revised(fidelities: Group, drop: bool, allocator: SampleAllocator) -> Plan:
     plan = allocator.standing.plan
     if not allocator.drivers:
         return plan
-    # Later on, the coarse runs are paid for, and only their saving is left to come.
-    if drop and allocator.rounds == 1 and (first := _best_first_level(allocator)):
+    if drop and allocator.short and (first := _best_first_level(allocator)):
         path = tuple(term.fidelities[-1] for term in plan.terms)
         note = f"Dropped {listing(fidelity.label for fidelity in path[:first])}, which would cost more than it saves."
         ladder = min(plan.ladder, len(path) - first - 1)
@@ -83,24 +86,37 @@ def _revised(fidelities: Group, drop: bool, allocator: SampleAllocator) -> Plan:
 
 
 def _best_first_level(allocator: SampleAllocator) -> int:
-    """Return the level to start from that gives the least sum of sqrt(variance x cost)."""
-    standing, plan = allocator.standing, allocator.standing.plan
-    alone, steps = np.zeros((2, len(plan.terms)))
-    for name in standing.outputs:
-        groups = [
-            runs.values(name, slice(None, None, max(math.prod(runs.pool.shape_of(name)) // 64, 1)))
-            for runs in standing.runs
-        ]
-        spreads = np.array([[np.linalg.norm(y.std(axis=0)) for y in (g.members[-1], g.combined)] for g in groups])
-        # Levels have much the same variance, and the first has by far the most runs to show it.
-        spreads[:, 0] = np.maximum(spreads[:, 0], spreads[0, 0])
-        alone, steps = np.maximum([alone, steps], spreads.T / (spreads.max() or 1))
+    """Return the level to start from for the least cost, which goes as (sum of sqrt(variance x cost))^2.
+
+    A surrogate does much of a coarse level's work, so the variances are those that it leaves. They fall as runs are
+    added, and a level on its own would have as many runs as the cost of those up to it could buy.
+    """
+    standing, plan, power = allocator.standing, allocator.standing.plan, allocator.learning_power
+    counts = np.array([len(runs.pool) for runs in standing.runs])
     singly = np.array([allocator.price(term.fidelities[-1:]) for term in plan.terms])
-    beyond = np.r_[np.cumsum((steps * np.sqrt(allocator.costs))[:0:-1])[::-1], 0]
-    work = alone * np.sqrt(singly) + beyond
+    paid = np.cumsum(counts * allocator.costs)
+    alone, steps = np.max([_spreads(standing, name) for name in standing.outputs], axis=0)
+    learnt = alone * (counts * singly / paid) ** ((power - 1) / 2)
+    # Levels have much the same variance, and the first has by far the most runs to show it.
+    alone = np.maximum(learnt, alone[0] * (counts[0] * singly / paid) ** ((power - 1) / 2))
+    work = alone * np.sqrt(singly) + np.r_[np.cumsum((steps * np.sqrt(allocator.costs))[:0:-1])[::-1], 0]
+    total = min(allocator.needed() or math.inf, allocator.spent + allocator.left)
+    shares = (work / (work[0] or 1)) ** (2 / power) + (paid - counts * singly) / total
     # The bias is read from the last two differences, so their levels stay.
-    best = int(work[: len(work) - 2 * (plan.target == LIMIT)].argmin())
-    return best if work[best] < (1 - CLEAR_SAVING) * work[0] and allocator.can_try(singly[best]) else 0
+    best = int(shares[: len(work) - 2 * (plan.target == LIMIT)].argmin())
+    return best if work[0] and shares[best] < 1 - CLEAR_SAVING and allocator.can_try(singly[best]) else 0
+
+
+def _spreads(standing: Standing, output: str) -> Array:
+    """Return what the surrogate leaves of each level's standard deviation, and of its difference's, on one scale."""
+    entries, spreads = slice(None, None, max(math.prod(standing.shape_of(output)) // ENTRIES, 1)), []
+    for term, runs in enumerate(standing.runs):
+        group = (
+            standing.correction.missed(term, output, entries) if standing.correction else runs.values(output, entries)
+        )
+        roots = np.sqrt(group.masses)[:, None]
+        spreads.append([np.linalg.norm(roots * (y - group.masses @ y)) for y in (group.members[-1], group.combined)])
+    return np.transpose(spreads) / (np.max(spreads) or 1)
 
 
 def _pays_to_add(term: Term, allocator: SampleAllocator) -> bool:

@@ -67,8 +67,10 @@ class ShallowNetwork:
         return found
 
 
-def fit_network(z: Array, y: Array, weights: Array, seed: int = 0) -> ShallowNetwork:
+def fit_network(z: Array, y: Array, weights: Array, seed: int = 0, odds: bool = False) -> ShallowNetwork:
     """Return the network that fits (rows, columns) `y` by weighted least squares. `seed` gives its first weights.
+
+    With `odds`, `y` lies between 0 and 1, and the network gives its most likely log odds (logistic regression).
 
     >>> z = np.random.default_rng(0).normal(size=(200, 10))
     >>> front = np.tanh(3 * (z[:, :1] + z[:, 1:2]))
@@ -78,6 +80,8 @@ def fit_network(z: Array, y: Array, weights: Array, seed: int = 0) -> ShallowNet
     (rows, dimension), shares, rng = z.shape, weights / weights.sum(), np.random.default_rng(seed)
     centre = shares @ y
     spread = np.sqrt(shares @ np.square(y - centre)) + np.finfo(float).tiny
+    if odds:
+        centre, spread = np.zeros_like(centre), np.ones_like(spread)
     sizes = np.array([dimension, min(dimension, DIRECTIONS), HIDDEN_UNITS, HIDDEN_UNITS, y.shape[1]])
     start = []
     for layer in range(len(sizes) - 1):
@@ -92,6 +96,7 @@ def fit_network(z: Array, y: Array, weights: Array, seed: int = 0) -> ShallowNet
         plain_array(((y - centre) / spread).T, np.float32),
         shares.astype(np.float32),
         min(FEWEST_STEPS + rows // 2, MOST_STEPS),
+        odds,
     )
     return ShallowNetwork(sizes, parameters.astype(float), centre, spread)
 
@@ -131,16 +136,23 @@ def _forward(parameters: Array, sizes: IntArray, units: Array, slopes: Array) ->
 
 
 @compiled
-def _loss(parameters: Array, sizes: IntArray, work: tuple[Array, ...], gradient: Array) -> float:
-    """Return the penalised mean square error, and write its gradient, found by back-propagation."""
+def _loss(parameters: Array, sizes: IntArray, work: tuple[Array, ...], odds: bool, gradient: Array) -> float:
+    """Return the penalised mean square error or cross-entropy, and write its gradient, found by back-propagation."""
     units, slopes, pulls, y, shares = work
     _forward(parameters, sizes, units, slopes)
     rows, row, at, loss = len(shares), len(units) - len(y), len(parameters), 0.0
     for column in range(len(y)):
-        for n in range(rows):
-            error = units[row + column, n] - y[column, n]
-            pulls[row + column, n] = shares[n] * error
-            loss += 0.5 * shares[n] * error * error
+        found, wanted, own = units[row + column], y[column], pulls[row + column]
+        if odds:
+            for n in range(rows):
+                softplus = max(found[n], 0) + np.log1p(np.exp(-abs(found[n])))
+                own[n] = shares[n] * (np.exp(found[n] - softplus) - wanted[n])
+                loss += shares[n] * (softplus - wanted[n] * found[n])
+        else:
+            for n in range(rows):
+                error = found[n] - wanted[n]
+                own[n] = shares[n] * error
+                loss += 0.5 * shares[n] * error * error
     for layer in range(len(sizes) - 2, -1, -1):
         width, count = sizes[layer], sizes[layer + 1]
         own, at, row = pulls[row : row + count], at - (width + 1) * count, row - width
@@ -182,14 +194,14 @@ def _combine(out: Array, first: Array, factor: float, second: Array) -> None:
 
 
 @compiled
-def _train(parameters: Array, sizes: IntArray, units: Array, y: Array, shares: Array, steps: int) -> Array:
+def _train(parameters: Array, sizes: IntArray, units: Array, y: Array, shares: Array, steps: int, odds: bool) -> Array:
     """Minimise the loss by L-BFGS with a backtracking line search (Nocedal and Wright, 2006, algorithm 7.5)."""
     work, memory = (units, np.empty_like(units), np.empty_like(units), y, shares), REMEMBERED_STEPS
     vectors = np.empty((2 * memory + 4, len(parameters)), np.float32)
     moves, changes, trial, direction = vectors[:memory], vectors[memory:], vectors[-1], vectors[-2]
     gradient, trial_gradient = vectors[-3], vectors[-4]
     curvatures, pulls = np.empty(memory), np.empty(memory)
-    loss, known, scale, length = _loss(parameters, sizes, work, gradient), 0, BACKTRACKING, 1.0
+    loss, known, scale, length = _loss(parameters, sizes, work, odds, gradient), 0, BACKTRACKING, 1.0
     for _ in range(steps):
         if length == 1:
             # The two-loop recursion. The oldest slot is left out, since the next step is written over it.
@@ -203,7 +215,7 @@ def _train(parameters: Array, sizes: IntArray, units: Array, y: Array, shares: A
                 back = np.dot(changes[k % memory], direction) / curvatures[k % memory]
                 _combine(direction, direction, pulls[k % memory] - back, moves[k % memory])
         _combine(trial, parameters, -length, direction)
-        trial_loss = _loss(trial, sizes, work, trial_gradient)
+        trial_loss = _loss(trial, sizes, work, odds, trial_gradient)
         if not trial_loss <= loss - SUFFICIENT_DECREASE * length * np.dot(gradient, direction):
             length *= BACKTRACKING
             if length < SUFFICIENT_DECREASE:

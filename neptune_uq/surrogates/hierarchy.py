@@ -235,6 +235,9 @@ def _candidates(before: Hierarchy, reduction: Reduction, part: Scored, runs: int
     plain = partial(_plain_candidates, before, runs, budget)
     blocks = [(own, coarsest) for own, coarsest in zip(part.reduction.blocks, reduction.blocks) if len(own.shapes)]
     for block, coarsest in blocks:
+        if coarsest.flag and (first or part.beneath) and budget.network:
+            found += _flag_candidates(block, coarsest.flag, first, runs)
+            continue
         found += plain(block.columns, first)
         if first and (zero := _zero_beside(block, part.scores)) is not None:
             found += [_in_logarithms(own, zero) for own in plain(block.columns, True)]
@@ -264,6 +267,14 @@ def _plain_candidates(before: Hierarchy, runs: int, budget: FitBudget, at: slice
     if runs >= FEWEST_FOR_NETWORK and budget.network:
         found.append(Candidate("network", learners.network, smooth, at))
     return found
+
+
+def _flag_candidates(block: Modes, values: Sequence[float], first: bool, runs: int) -> list[Candidate]:
+    """Return the ways to fit a flag, or its difference. Any other fit would ripple where the flag is sure."""
+    ends = (np.array(values) - first * block.centre[0]) * block.projection[0, 0]
+    odds = Candidate("network of the odds", partial(learners.classifier, *ends), "scaled", block.columns, not first)
+    constant = Candidate("constant", learners.constant, "scaled", block.columns)
+    return [constant] if runs < FEWEST_FOR_NETWORK else [odds] if first else [odds, constant]
 
 
 def _in_logarithms(candidate: Candidate, zero: float) -> Candidate:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
+from scipy.special import stdtr
 
 from neptune_uq.core.arrays import Array, IntArray
 from neptune_uq.core.inputs import Inputs
@@ -60,11 +61,30 @@ def process(z: Array, y: Array, weights: Array, kernel: str = "auto") -> Gaussia
     return fit_process(z, y, kernel=kernel)
 
 
-def network(z: Array, y: Array, weights: Array) -> Prediction:
+def network(z: Array, y: Array, weights: Array, odds: bool = False) -> Prediction:
     from neptune_uq.numerics.network import fit_network
 
     # Each fold starts from weights of its own, so that their mistakes differ. The seed must not depend on round-off.
-    return fit_network(z, y, weights, seed=int(np.arange(len(y)) @ (z[:, 0] > 0)))
+    return fit_network(z, y, weights, seed=int(np.arange(len(y)) @ (z[:, 0] > 0)), odds=odds)
+
+
+@storable("flag_fit")
+@dataclass(frozen=True, eq=False)
+class FlagFit:
+    """The expected value of an output that is either `low` or `high`, from a fit of the log odds of `high`."""
+
+    fit: Prediction
+    low: float
+    high: float
+
+    def __call__(self, features: Array) -> Array:
+        # Student's t with 4 degrees of freedom, at the logistic curve's slope. The logistic itself would round to 0
+        # or 1 a short way from the change, and so lose how far off that is.
+        return self.low + (self.high - self.low) * stdtr(4, self.fit(features) * 2 / 3)
+
+
+def classifier(low: float, high: float, z: Array, y: Array, weights: Array) -> FlagFit:
+    return FlagFit(network(z, np.clip((y - low) / (high - low), 0, 1), weights, odds=True), low, high)
 
 
 @storable("linear_fit")
@@ -76,6 +96,11 @@ class LinearFit:
 
     def __call__(self, features: Array) -> Array:
         return self.intercept + (features - self.centre) @ self.slopes
+
+
+def constant(features: Array, y: Array, weights: Array) -> LinearFit:
+    columns = features.shape[1]
+    return LinearFit(np.zeros(columns), np.zeros((columns, y.shape[1])), np.average(y, axis=0, weights=weights))
 
 
 def ridge(features: Array, y: Array, weights: Array) -> LinearFit:

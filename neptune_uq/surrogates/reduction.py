@@ -25,7 +25,8 @@ MOST_SNAPSHOTS = 1024
 class Modes:
     """Some outputs, side by side, as `centre + scores @ shapes`. `columns` are those scores among a part's.
 
-    `projection` is the (entries, modes) matrix that gives the scores of centred outputs.
+    `projection` is the (entries, modes) matrix that gives the scores of centred outputs. A flag, which is a number
+    that takes two values, has them in `flag`.
     """
 
     entries: Mapping[str, slice]
@@ -33,6 +34,7 @@ class Modes:
     centre: Array
     shapes: Array
     projection: Array
+    flag: tuple[float, ...] = ()
 
     @property
     def is_number(self) -> bool:
@@ -96,6 +98,7 @@ def _modes_of(y: Mapping[str, Array], names: Sequence[str], first: int, most: in
     ends = np.cumsum([y[name].shape[1] for name in names]).tolist()
     entries = {name: slice(start, stop) for name, start, stop in zip(names, [0, *ends], ends)}
     rest = np.hstack([y[name][: snapshot_count(ends[-1]) if ends[-1] > 1 else None] for name in names])
+    values = np.unique(rest).tolist() if ends[-1] == 1 else []
     # Taken about a run, so that a constant has exactly no spread; and scaled before squaring, which could overflow.
     centre = rest[0] + (rest - rest[0]).mean(axis=0)
     rest -= centre
@@ -109,4 +112,5 @@ def _modes_of(y: Mapping[str, Array], names: Sequence[str], first: int, most: in
     count = min(int(np.count_nonzero(sizes > SMALLEST_MODE * sizes[0])), most)
     sizes, axes = sizes[:count, None] / np.sqrt(len(rest)), axes[:count]
     axes *= np.sign(axes[np.arange(count), np.abs(axes).argmax(axis=1)])[:, None]
-    return Modes(entries, slice(first, first + count), centre, sizes * axes * units, (axes / sizes / units).T)
+    shapes, projection = sizes * axes * units, (axes / sizes / units).T
+    return Modes(entries, slice(first, first + count), centre, shapes, projection, tuple(values) * (len(values) == 2))
