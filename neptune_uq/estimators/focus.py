@@ -93,12 +93,13 @@ class _ErrorModel:
         # Errors that are far smaller than a term's own, such as round-off, say nothing of where those lie.
         own_size, size = self.errors[term].std(), self.errors[self.largest].std()
         borrowed = BORROWED_ERRORS * (size / own_size if size < own_size else 1)
-        needs, sampled = zip(self._own_need(term, view), self._own_need(self.largest, view))
-        means = np.array(sampled) @ self.masses
+        (own, at_points), (other, others_at_points) = self._own_need(term, view), self._own_need(self.largest, view)
+        sampled = np.array([at_points, others_at_points])
+        means = sampled @ self.masses
         factors = np.array([seen, borrowed]) / (seen + borrowed or 1) / np.where(means > 0, means, 1)
         found = np.empty(len(self.order))
         found[self.order] = factors @ sampled
-        return lambda values: factors @ [need(values) for need in needs], found
+        return lambda values: factors @ [own(values), other(values)], found
 
     def _own_need(self, term: int, view: View) -> tuple[Need, Array]:
         if (term, view) not in self._known:
