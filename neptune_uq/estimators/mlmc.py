@@ -114,8 +114,10 @@ def _spreads(standing: Standing, output: str) -> Array:
         group = (
             standing.correction.missed(term, output, entries) if standing.correction else runs.values(output, entries)
         )
-        roots = np.sqrt(group.masses)[:, None]
-        spreads.append([np.linalg.norm(roots * (y - group.masses @ y)) for y in (group.members[-1], group.combined)])
+        both = group.members[-1], group.combined
+        level, difference = (group.masses * np.square(y - group.masses @ y).sum(axis=1) for y in both)
+        # There is no taking a level back, so one run's large difference must not be the reason that it goes.
+        spreads.append(np.sqrt([level.sum(), difference.sum() - bool(term) * difference.max()]))
     return np.transpose(spreads) / (np.max(spreads) or 1)
 
 

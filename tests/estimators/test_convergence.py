@@ -14,16 +14,27 @@ def test_the_bias_is_the_rest_of_the_geometric_series_with_its_margin(order):
     differences = ladder(2.0 ** (-order * np.arange(4)))
     rest = sum(2.0 ** (-order * level) for level in range(4, 60))
     assert mean_rate(differences) == pytest.approx(order)
-    assert np.ravel(remaining_bias(differences)) == pytest.approx(BIAS_SAFETY * rest)
+    assert np.ravel(remaining_bias(differences, False)) == pytest.approx([BIAS_SAFETY * rest] * 2 + [0])
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_bias_of_known_sign_runs_from_zero_to_the_same_far_end(sign):
+    size, sure, centre = remaining_bias(ladder(sign * 4.0 ** -np.arange(3)), True)
+    assert size == sure == sign * centre == pytest.approx(BIAS_SAFETY / 48 / 2)
+
+
+@pytest.mark.parametrize(("means", "noise"), [([1, -0.25, 0.0625], 0), ([1, 0.25, 0.0625], 0.04**2)])
+def test_a_sign_that_alternates_or_is_lost_in_noise_leaves_both_sides_open(means, noise):
+    differences = ladder(means, noise)
+    assert np.array_equal(remaining_bias(differences, True), remaining_bias(differences, False))
 
 
 def test_a_last_mean_that_vanishes_by_chance_does_not_hide_the_bias():
-    bias, _ = remaining_bias(ladder([1, 0.5, 0.25, 0.0]))
-    assert bias == pytest.approx(BIAS_SAFETY * 0.125)
+    assert remaining_bias(ladder([1, 0.5, 0.25, 0.0]), True).size == pytest.approx(BIAS_SAFETY * 0.125)
 
 
 def test_means_within_their_noise_are_no_sure_bias():
-    bias, sure = remaining_bias(ladder([0.1, 0.05, 0.025], noise=0.01))
+    bias, sure, _ = remaining_bias(ladder([0.1, 0.05, 0.025], noise=0.01), True)
     assert bias > 0 and sure == 0
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import stats
 
 import neptune_uq as uq
 from neptune_kernels.problems import EuropeanCall, LogNormalDiffusion
@@ -47,8 +48,48 @@ def test_the_default_costs_a_small_share_of_the_textbook_method():
 
 def test_a_tolerance_out_of_reach_is_not_met():
     result = uq.mlmc(ensemble_of(lambda x, level: x + 2.0**-level, 0, LEVELS, x=UNIT), atol=0.01)
-    assert result["y"].mean == pytest.approx(0.625, abs=0.02) and result["y"].bias == pytest.approx(1.25 * 0.125)
+    # The finest level has 0.625 and the limit 0.5, which the margin of 1.25 takes further.
+    assert result["y"].interval == pytest.approx((0.625 - 1.25 * 0.125, 0.625), abs=1e-3)
     assert not result.converged and "not met" in result.notes[0]
+
+
+def test_every_statistic_is_moved_towards_its_own_limit():
+    exact = {"mean": 0.5, "std": 12**-0.5, "quantile 0.8": 0.8, "cvar 0.8": 0.9, "probability < 0.5": 0.5}
+    ensemble = ensemble_of(lambda x, level: x * (1 + 2.0**-level / 4), 0, LEVELS, x=UNIT)
+    found = uq.mlmc(ensemble, budget=3000, statistics=list(exact), drop=False)["y"]
+    for name, limit in exact.items():
+        # A bias b gives the centre 0.625 b, which leaves the limit 0.6 of the half-width from it.
+        assert abs(found[name].value - limit) / found[name].error == pytest.approx(0.6, abs=0.25), name
+
+
+def test_the_textbook_method_allows_for_the_bias_on_both_sides():
+    found = uq.mlmc(ensemble_of(lambda x, level: x / 1e6 + 2.0**-level, 0, LEVELS, x=UNIT), atol=0.01, **TEXTBOOK)["y"]
+    assert (found.mean, found.bias) == pytest.approx((0.125, 1.25 * 0.125), rel=1e-4)
+
+
+@pytest.mark.parametrize(("wrong", "groups"), [(0.0, 3), (0.3, 2)])
+def test_a_coarse_level_goes_if_its_own_errors_are_all_that_the_next_difference_has(wrong, groups):
+    def solve(x, level):
+        rough = np.sin(1e5 * x.sum(axis=1))
+        return x[:, 0] + 0.1 * np.sin(3e5 * x[:, 1]) + wrong * (level == 0) * rough + 0.003 * level * rough
+
+    ensemble = ensemble_of(
+        solve, 0, [{"level": k, "cost": 8**k} for k in range(3)], x=uq.Uniform(low=0, high=1, size=2)
+    )
+    assert len(uq.mlmc(ensemble, atol=0.006, extrapolate=False).groups) == groups
+
+
+def test_a_flag_needs_few_runs_of_levels_that_hardly_ever_change_it():
+    def solve(x, level):
+        return 1.0 * (x.sum(axis=1) > 2 + 16.0**-level / 10)
+
+    exact = stats.norm.sf((2 + 16.0**-3 / 10) / np.sqrt(3))
+    ensembles = (ensemble_of(solve, seed, LEVELS, x=uq.Normal(mean=0, std=1, size=3)) for seed in range(4))
+    runs = [uq.mlmc(ensemble, atol=0.02, extrapolate=False) for ensemble in ensembles]
+    assert all(run.converged and abs(run["y"].mean - exact) < 0.02 for run in runs)
+    assert "odds" in runs[0].groups[0].outputs["y"].control_variate
+    # With the rule of three for each level on its own, the finest would need 3 / 0.02 runs.
+    assert max(run.groups[-1].samples for run in runs) < 3 / 0.02 / 2
 
 
 @pytest.mark.timeout(120)
@@ -81,7 +122,7 @@ def test_levels_are_refinements_only_if_declared_or_geometric(name, values, decl
     ensemble = ensemble_of(lambda a, **own: a + 4.0 ** -values.index(own[name]), 0, levels, a=UNIT)
     result = uq.mlmc(ensemble, budget=400, extrapolate=declared)
     assert (result.target == "the fine-grid limit") == extrapolated
-    assert result["y"].bias == pytest.approx(1.25 / 16 * extrapolated)
+    assert result["y"].bias == pytest.approx(1.25 / 16 / 2 * extrapolated)
 
 
 def test_a_difference_of_pure_noise_over_an_exact_coarse_fit_is_sampled_evenly():

@@ -29,7 +29,9 @@ def test_the_fortran_example_under_mpiexec(folder):
     subprocess.run(["gfortran", "-O2", "conduction.f90", "-o", "conduction"], cwd=folder.path, check=True)
     assert "is valid" in folder.run("check", "conduction.toml", program=CLI)
     folder.run("run", "conduction.toml", program=CLI, ranks=3)
-    outputs = folder.results("conduction-results")["tube"]["outputs"]
+    tube = folder.results("conduction-results")["tube"]
+    outputs = tube["outputs"]
+    assert tube["converged"]
     assert outputs["upstream"]["mean"] == pytest.approx(outputs["profile"]["mean"][-1], rel=1e-3)
     assert outputs["upstream"]["mean"] == pytest.approx(60.4, abs=0.3)
 
