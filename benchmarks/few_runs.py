@@ -81,7 +81,7 @@ def ablation():
 
     parts = {
         "with all": nullcontext(),
-        "beyond the rows": patch("neptune_uq.estimators.unseen.beyond_the_rows", nothing),
+        "away from the rows": patch("neptune_uq.estimators.unseen.away_from_the_rows", nothing),
         "between the refits": patch("neptune_uq.estimators.unseen.between_the_refits", nothing),
         "near the limits": patch("neptune_uq.estimators.unseen.near_the_limits", lambda _, levels: [0.0] * len(levels)),
         "the pivot of a spread": patch("neptune_uq.estimators.scores.LARGEST_PIVOT", 1),

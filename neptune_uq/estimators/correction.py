@@ -47,6 +47,10 @@ class SurrogateSample:
     def __len__(self) -> int:
         return len(self.weights)
 
+    @cached_property
+    def mean_of_folds(self) -> list[Array]:
+        return [np.mean(each, axis=0) for each in zip(*self.by_fold)]
+
 
 def sampled(
     control: Control, inputs: Inputs, count: int, entropy: int, start: SurrogateSample | None = None
@@ -136,6 +140,7 @@ class Correction:
         masses = self.sample.weights / self.sample.weights.sum()
         own = self.target(self.sample.scores, output, entries)
         found = [GroupValues([own], [1.0], masses, sobol_blocks(len(masses)))]
+        largest = max(plain, key=len)
         for runs, scores, group in zip(self.runs, self.held_out, plain):
             refits = self._refits(runs.term, output, entries) if runs.are_few else None
             target, members, weights = self.target(scores, output, entries), [], []
@@ -146,7 +151,9 @@ class Correction:
                 weights.append(weight / scale)
             if abs(sum(weights)) > 1e-9:
                 members, weights = [target, *members], [-sum(weights), *weights]
-            found.append(replace(group, members=members, weights=weights, refits=refits))
+            found.append(
+                replace(group, members=members, weights=weights, refits=refits, shapes_the_fit=group is largest)
+            )
         return found
 
     def missed(self, term: int, output: str, entries: slice) -> GroupValues:
@@ -171,6 +178,6 @@ class Correction:
     def _refits(self, term: Term, output: str, entries: slice) -> GroupValues:
         """Return the target's surrogate, with one term's part of it taken from each fold's fit in turn."""
         own = np.array([self.control.predicted(scores, term, output, entries) for scores in self.sample.by_fold])
-        target = self.target([np.mean(each, axis=0) for each in zip(*self.sample.by_fold)], output, entries)
+        target = self.target(self.sample.mean_of_folds, output, entries)
         weights = self.sample.weights[:COMMON_POINTS]
         return GroupValues(list(target + own - own.mean(axis=0)), [1 / len(own)] * len(own), weights / weights.sum())

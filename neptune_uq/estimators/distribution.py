@@ -30,7 +30,8 @@ class GroupValues:
 
     `masses` sum to 1. `blocks` are the bounds of rows that are evenly spread among themselves, as quasi-random ones
     are. `refines` says that this is a finer difference of the same kind as the group before. The members of `refits`
-    are the output as each fold's fit of this group would have it, at common points.
+    are the output as each fold's fit of this group would have it, at common points. One group `shapes_the_fit`: the
+    surrogate has its tails from that one's runs.
     """
 
     members: Sequence[Array]
@@ -39,6 +40,7 @@ class GroupValues:
     blocks: IntArray | None = None
     refines: bool = False
     refits: "GroupValues | None" = None
+    shapes_the_fit: bool = False
 
     @classmethod
     def of(cls, members: Sequence[Array], weights: Sequence[float]) -> "GroupValues":

@@ -17,6 +17,7 @@ from neptune_uq.designs.placement import CANDIDATES_A_POINT, defended
 from neptune_uq.estimators.control import shuffled_folds
 from neptune_uq.estimators.correction import Correction
 from neptune_uq.estimators.standing import Quantity, Standing
+from neptune_uq.estimators.unseen import error_at_a_distance
 from neptune_uq.sources.inventory import Focus
 
 # Placed runs are not evenly spread, cannot be run ahead, and serve other questions badly, so they must gain this much.
@@ -156,11 +157,10 @@ def error_profile(predicted: Array, errors: Array, smoothing: int = 1) -> Callab
     window = min(smoothing * max(FEWEST_NEIGHBOURS, math.isqrt(len(order))), len(order))
     sums = np.cumsum(np.pad([predicted[order], np.square(errors[order])], ((0, 0), (1, 0))), axis=1)
     centres, squares = (sums[:, window:] - sums[:, :-window]) / window
-    middle, ends = predicted[order[len(order) // 2]], predicted[order[[0, -1]]]
+    ends, spread = predicted[order[[0, -1]]], predicted.std()
 
     def size_at(values: Array) -> Array:
-        reach = np.abs(np.where(values < middle, ends[0], ends[1]) - middle)
-        growth = np.divide(np.abs(values - middle), reach, out=np.ones_like(values), where=reach > 0)
-        return np.sqrt(np.interp(values, centres, np.maximum(squares, 0))) * np.maximum(growth, 1)
+        sizes = np.sqrt(np.interp(values, centres, np.maximum(squares, 0)))
+        return error_at_a_distance(sizes, np.abs(values - np.clip(values, *ends)), spread)
 
     return size_at

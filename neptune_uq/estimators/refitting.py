@@ -50,7 +50,7 @@ def _trust(correction: Correction, runs: TermRuns, held_out: Sequence[Array], ou
 
 def _sobol_variance(correction: Correction, runs: TermRuns, output: str, entries: slice) -> float:
     """Return the variance of the fit's own mean over so many Sobol points."""
-    scores = [np.mean(each, axis=0) for each in zip(*correction.sample.by_fold)]
+    scores = correction.sample.mean_of_folds
     size = min(1 << round(math.log2(len(runs.masses))), COMMON_POINTS // 4)
     weights = correction.sample.weights[:COMMON_POINTS].reshape(-1, size, 1)
     fit = correction.control.predicted(scores, runs.term, output, entries).reshape(*weights.shape[:2], -1)

@@ -15,8 +15,9 @@ KNOT_SPAN = np.array([0.005, 0.995])
 # A quantile's slope is read over at least this share of its tail, or it would be the spacing of two or three values.
 LEAST_WINDOW = 1 / 8
 FEWEST_IN_THE_TAIL = 5
-# Where an interval is as wide as the spread that it is for, nothing bounds the pivot. It then says only "very unsure".
-LARGEST_PIVOT = 2.5
+# Where an interval is as wide as the spread that it is for, nothing bounds the pivot. With none, some problems were
+# covered only 88% of the time. A limit of 2.5 covered no more than this one.
+LARGEST_PIVOT = 1.5
 
 
 class Linearised(NamedTuple):

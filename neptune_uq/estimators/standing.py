@@ -15,6 +15,7 @@ from neptune_uq.estimators.estimate import Measurement, estimate, side_by_side
 from neptune_uq.estimators.goal import Goal
 from neptune_uq.estimators.plan import Plan
 from neptune_uq.estimators.refitting import refitting_shift
+from neptune_uq.estimators.scores import AtMost
 from neptune_uq.estimators.statistics import MEAN, STD, Estimate, Statistic
 from neptune_uq.numerics.intervals import MeanUncertainty, half_width
 
@@ -215,6 +216,9 @@ class Standing:
             return plain
         corrected = replace(plain, found=found[1])
         variances = [sum(own.variance.sum() for own in quantity.uncertainties) for quantity in (plain, corrected)]
+        if not issubclass(statistic.kind, AtMost):
+            # The plain runs have missed the same values, and only lack a surrogate to tell them so.
+            variances[1] = sum(level.uncertainty.variance.sum() for level in found[1].levels[1:])
         if variances[0] < PLAIN_ADVANTAGE * variances[1]:
             return plain
         shift = refitting_shift(self.correction, output) if statistic is MEAN else 0.0

@@ -112,7 +112,7 @@ def _rough_quantiles(standing: Standing, output: str) -> Array:
         groups = corrected[0].groups
     for group in groups:
         for weight, y in zip(group.weights, group.head.members):
-            total += weight * EmpiricalDistribution([GroupValues([y], [1.0], group.head.masses)]).quantile(DRAWN_LEVELS)
+            total += weight * np.quantile(y[:, 0], DRAWN_LEVELS, weights=group.head.masses, method="inverted_cdf")
     return np.sort(total)
 
 

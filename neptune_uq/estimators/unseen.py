@@ -21,6 +21,13 @@ from neptune_uq.numerics.intervals import MeanUncertainty
 UNSEEN_EVENTS = 2.0
 # A density, or the size of the errors somewhere, is read from no fewer than this many values.
 FEWEST_NEIGHBOURS = 6
+# How fast errors grow away from the runs. A fit's grow faster than the output, since it cannot see a tail curve: with
+# 0, 3, 5 and 8, a log-normal sum of 20 inputs had its cvar covered 72%, 82%, 90% and 100% of the time. A
+# difference between levels grows about as the output does from its median, which the outer rows are half a standard
+# deviation from.
+FIT_GROWTH, DIFFERENCE_GROWTH = 7.0, 2.0
+# In this share of each tail, the values lie far apart with no jump between them.
+SPARSE_TAIL = 0.05
 
 
 def uncertainties_of(score: Score, levels: Sequence[LevelStatistics]) -> tuple[MeanUncertainty, ...]:
@@ -32,7 +39,7 @@ def uncertainties_of(score: Score, levels: Sequence[LevelStatistics]) -> tuple[M
             # Its few events have either sign, and their rate is predicted from all the rows.
             own = MeanUncertainty(own.variance, np.full(len(own.variance), len(group) - 1.0), 0 * own.variance)
         elif group.is_difference and score.knots is None:
-            missed += [beyond_the_rows(score, group), between_the_refits(score, group)]
+            missed += [away_from_the_rows(score, group), between_the_refits(score, group)]
         variance = own.variance + sum(missed)
         # What was predicted from many rows is not as uncertain as what a few of them showed.
         seen = np.divide(own.variance, variance, out=np.ones_like(variance), where=variance > 0)
@@ -76,19 +83,40 @@ def near_the_limits(score: Score, levels: Sequence[LevelStatistics]) -> list[Arr
     return missed
 
 
-def beyond_the_rows(score: Score, group: GroupValues) -> Array | float:
-    """Return the variance from beyond a difference's outermost rows, where it is taken to grow in proportion."""
+def error_at_a_distance(size: Array, distance: Array, std: Array | float, growth: float = FIT_GROWTH) -> Array:
+    """Return the error of a value some way from any that runs have shown, where the nearest runs' have this size.
+
+    The error grows by `growth` times its size in each standard deviation of the output, and never by more than the
+    distance itself.
+
+    >>> error_at_a_distance(np.array([0.01, 0.5]), np.array([2.0]), 1.0)
+    array([0.15, 2.5 ])
+    """
+    return size + distance * np.minimum(growth * size / np.maximum(std, np.finfo(float).tiny), 1)
+
+
+def away_from_the_rows(score: Score, group: GroupValues) -> Array | float:
+    """Return the squared error from values that the surrogate foresees and no row has shown.
+
+    They lie beyond the outermost rows, where a fit extrapolates, and in the widest gap, where it may bridge a jump.
+    """
     rows, reference = group.head, score.distribution.reference
+    growth = FIT_GROWTH if group.shapes_the_fit else DIFFERENCE_GROWTH
     count = min(max(FEWEST_NEIGHBOURS, math.isqrt(len(rows))), len(rows) // 2)
-    places, values = rows.members[0], reference.members[0]
-    order, middle = np.argsort(places, axis=0), np.median(places, axis=0)
-    squares, total = np.square(rows.combined - rows.masses @ rows.combined), 0.0
-    for outer, beyond in ((order[:count], values < places.min(axis=0)), (order[-count:], values > places.max(axis=0))):
-        reach = np.abs(np.take_along_axis(places, outer, axis=0).mean(axis=0) - middle)
-        growth = np.divide(np.abs(values - middle), reach, out=np.ones_like(values), where=reach > 0)
-        size = np.sqrt(np.take_along_axis(squares, outer, axis=0).mean(axis=0)) * np.maximum(growth, 1)
-        mass = rows.masses[outer].mean(axis=0) * len(rows) / len(group)
-        total = total + mass * (reference.masses @ (beyond * score.mean_square_change(values, size, size)))
+    order, values = np.argsort(rows.members[-1], axis=0), reference.members[0]
+    shown, errors = (np.take_along_axis(y, order, axis=0) for y in (rows.members[-1], rows.combined))
+    ends = np.pad(shown, ((1, 1), (0, 0)), constant_values=((-np.inf, np.inf), (0, 0)))
+    squares, columns, total = np.square(errors - rows.masses @ rows.combined), np.arange(shown.shape[1]), 0.0
+    central = np.abs(np.cumsum(rows.masses[order], axis=0)[:-1] - 0.5) < 0.5 - SPARSE_TAIL
+    widest = (central * np.diff(shown, axis=0)).argmax(axis=0) + 1
+    for gap in (0, len(rows), widest):
+        distance = np.maximum(np.minimum(values - ends[gap, columns], ends[gap + 1, columns] - values), 0)
+        nearest = np.clip(gap - count // 2, 0, len(rows) - count) + np.arange(count)[:, None]
+        size = np.sqrt(squares[nearest, columns].mean(axis=0))
+        # A gap that is no wider than the errors is no sign of a jump.
+        unshown = distance > size * (gap is widest)
+        size = error_at_a_distance(size, distance, score.distribution.std, growth)
+        total += np.square(reference.masses @ (unshown * np.sqrt(score.mean_square_change(values, size, size))))
     return total
 
 

@@ -29,7 +29,10 @@ MOST_TERMS = 300
 @storable("sparse_polynomial")
 @dataclass(frozen=True, eq=False)
 class SparsePolynomial:
-    """A polynomial chaos expansion of one column, in the variables of the inputs' basis."""
+    """A polynomial chaos expansion of one column, in the variables of the inputs' basis.
+
+    Unlike an `Expansion` it does not hold the inputs, which would go back from a worker with every fold's fit.
+    """
 
     recurrences: Array
     indices: IntArray
