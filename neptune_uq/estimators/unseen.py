@@ -21,11 +21,10 @@ from neptune_uq.numerics.intervals import MeanUncertainty
 UNSEEN_EVENTS = 2.0
 # A density, or the size of the errors somewhere, is read from no fewer than this many values.
 FEWEST_NEIGHBOURS = 6
-# How fast errors grow away from the runs. A fit's grow faster than the output, since it cannot see a tail curve: with
-# 0, 3, 5 and 8, a log-normal sum of 20 inputs had its cvar covered 72%, 82%, 90% and 100% of the time. A
-# difference between levels grows about as the output does from its median, which the outer rows are half a standard
-# deviation from.
-FIT_GROWTH, DIFFERENCE_GROWTH = 7.0, 2.0
+# How fast errors grow away from the runs. A difference between levels grows about as the output does. A fit's errors
+# grow faster, since it cannot see a tail curve: with 0, 3, 5 and 8, the cvar of a log-normal sum of 20 inputs was
+# covered 72%, 82%, 90% and 100% of the time.
+FIT_GROWTH, DIFFERENCE_GROWTH = 7.0, 1.0
 # In this share of each tail, the values lie far apart with no jump between them.
 SPARSE_TAIL = 0.05
 
@@ -92,7 +91,7 @@ def error_at_a_distance(size: Array, distance: Array, std: Array | float, growth
     >>> error_at_a_distance(np.array([0.01, 0.5]), np.array([2.0]), 1.0)
     array([0.15, 2.5 ])
     """
-    return size + distance * np.minimum(growth * size / np.maximum(std, np.finfo(float).tiny), 1)
+    return size + distance * (growth * size / np.maximum(std, growth * size + np.finfo(float).tiny))
 
 
 def away_from_the_rows(score: Score, group: GroupValues) -> Array | float:
@@ -103,13 +102,15 @@ def away_from_the_rows(score: Score, group: GroupValues) -> Array | float:
     rows, reference = group.head, score.distribution.reference
     growth = FIT_GROWTH if group.shapes_the_fit else DIFFERENCE_GROWTH
     count = min(max(FEWEST_NEIGHBOURS, math.isqrt(len(rows))), len(rows) // 2)
-    order, values = np.argsort(rows.members[-1], axis=0), reference.members[0]
-    shown, errors = (np.take_along_axis(y, order, axis=0) for y in (rows.members[-1], rows.combined))
+    # A difference's coarser member is the one that is most like the reference.
+    places = rows.members[-1 if group.shapes_the_fit else 0]
+    order, values = np.argsort(places, axis=0), reference.members[0]
+    shown, errors = (np.take_along_axis(y, order, axis=0) for y in (places, rows.combined))
     ends = np.pad(shown, ((1, 1), (0, 0)), constant_values=((-np.inf, np.inf), (0, 0)))
     squares, columns, total = np.square(errors - rows.masses @ rows.combined), np.arange(shown.shape[1]), 0.0
     central = np.abs(np.cumsum(rows.masses[order], axis=0)[:-1] - 0.5) < 0.5 - SPARSE_TAIL
     widest = (central * np.diff(shown, axis=0)).argmax(axis=0) + 1
-    for gap in (0, len(rows), widest):
+    for gap in (0, len(rows), widest)[: 2 + group.shapes_the_fit]:
         distance = np.maximum(np.minimum(values - ends[gap, columns], ends[gap + 1, columns] - values), 0)
         nearest = np.clip(gap - count // 2, 0, len(rows) - count) + np.arange(count)[:, None]
         size = np.sqrt(squares[nearest, columns].mean(axis=0))
