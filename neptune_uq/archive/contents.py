@@ -107,7 +107,8 @@ class Contents:
                 np.maximum.at(latest, chunk.indices, places)
             for chunk, places in chunks:
                 kept = np.flatnonzero(latest[chunk.indices] == places)
-                yield chunk.take(kept[np.argsort(chunk.indices[kept], kind="stable")])
+                is_ready = len(kept) == len(places) and (np.diff(chunk.indices) > 0).all()
+                yield chunk if is_ready else chunk.take(kept[np.argsort(chunk.indices[kept], kind="stable")])
         for chunk in self._hdf5.chunks(stream, with_data):
             replaced = latest[chunk.indices] > 0
             yield chunk.take(~replaced) if replaced.any() else chunk

@@ -19,6 +19,8 @@ from neptune_uq.core.streams import Stream
 
 ONE = np.ones(1, "<f8").tobytes()
 Span = tuple[int, int]
+Record = tuple[Any, ...]
+"""A record of rows: its place among its stream's, its header from the first index on, and all its bytes."""
 
 
 class JournalReader:
@@ -78,11 +80,12 @@ class JournalReader:
 
         With each chunk goes the place of each row's record among the stream's, from 1.
         """
-        by_layout: dict[int, list[tuple[int, bytes]]] = defaultdict(list)
+        by_layout: dict[int, list[Record]] = defaultdict(list)
         spans, held = self._spans.get(stream.key, []), 0
         for position in reversed(range(len(spans))):
             payload = self._read(spans[position])
-            by_layout[_header(payload)[2]].append((position, payload))
+            header = _header(payload)
+            by_layout[header[2]].append((position + 1, *header[3:], payload))
             held += len(payload)
             if held > CHUNK_BYTES or position == 0:
                 yield [_merged(stream, self._layouts[number], found[::-1]) for number, found in by_layout.items()]
@@ -97,12 +100,17 @@ def _header(payload: bytes) -> tuple[Any, ...]:
     return *ROWS_HEADER.unpack_from(payload), ROWS_HEADER.size
 
 
-def _merged(stream: Stream, layout: Layout, records: list[tuple[int, bytes]]) -> tuple[Chunk, IntArray]:
+def _merged(stream: Stream, layout: Layout, records: list[Record]) -> tuple[Chunk, IntArray]:
     widths = stream.inputs.dimension, width_of(layout), len(layout)
-    headers = [(position + 1, *_header(payload)[3:]) for position, payload in records]
+    columns = [np.array(column) for column in list(zip(*records))[:-1]]
+    order = columns[1].argsort()
+    # Where no record replaces another's rows, sorting the records saves sorting the rows.
+    if ((columns[1] + columns[2])[order[:-1]] <= columns[1][order[1:]]).all():
+        records, columns = [records[k] for k in order.tolist()], [column[order] for column in columns]
+    places, starts, counts, samples, workers, started, durations, versions, *_ = columns
     xs, weights, values, seconds = [], [], [], []
     failures: dict[int, Failure] = {}
-    for (_, payload), (_, start, count, *_, weighted, begin) in zip(records, headers):
+    for _, start, count, _, _, _, _, _, weighted, begin, payload in records:
         x_end = begin + 8 * count * widths[0]
         weights_end = x_end + 8 * count * weighted
         values_end = weights_end + 8 * count * widths[1]
@@ -118,7 +126,6 @@ def _merged(stream: Stream, layout: Layout, records: list[tuple[int, bytes]]) ->
             failures = {index: failure for index, failure in failures.items() if not start <= index < start + count}
         if seconds_end < len(payload):
             failures |= {index: Failure(*failure) for index, *failure in json.loads(payload[seconds_end:])}
-    places, starts, counts, samples, workers, started, durations, versions, *_ = map(np.array, zip(*headers))
     total = int(counts.sum())
     within = np.arange(total) - np.repeat(np.cumsum(counts) - counts, counts)
     chunk = Chunk(

@@ -2,7 +2,7 @@
 
 import bisect
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 
@@ -30,15 +30,15 @@ class Numbering:
             self._last = first + count - start - 1
             self._note("numbers", f"{key}:{start}", [first, count - start])
 
-    def stretches(self, key: str, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
-        """Yield (start, stop, first number) for each stretch of a range of rows whose numbers are consecutive."""
-        self.extend(key, stop)
+    def stretches(self, key: str, start: int, stop: int) -> list[tuple[int, int, int]]:
+        """Return (start, stop, first number) for each stretch of a range of rows whose numbers are consecutive."""
         blocks = self._blocks[key]
-        position = bisect.bisect(blocks, (start + 1,)) - 1
-        while start < stop:
-            begin, first, count = blocks[position]
-            yield start, min(stop, begin + count), first + start - begin
-            start, position = begin + count, position + 1
+        begin, first, count = blocks[-1] if blocks else (0, 0, 0)
+        if begin <= start < stop <= begin + count:
+            return [(start, stop, first + start - begin)]
+        self.extend(key, stop)
+        reached = blocks[bisect.bisect(blocks, (start + 1,)) - 1 : bisect.bisect(blocks, (stop,))]
+        return [(low := max(start, at), min(stop, at + size), number + low - at) for at, number, size in reached]
 
     def of(self, key: str, index: int) -> int:
-        return next(self.stretches(key, index, index + 1))[2]
+        return self.stretches(key, index, index + 1)[0][2]

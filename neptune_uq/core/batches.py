@@ -96,6 +96,11 @@ def width_of(layout: Layout) -> int:
     return sum(math.prod(shape) for shapes in layout for _, shape in shapes)
 
 
+def all_finite(values: Array) -> bool:
+    # On the few numbers of a quick task, counting takes a third of the time of `all`.
+    return np.count_nonzero(np.isfinite(values)) == values.size
+
+
 def names_in(layout: Layout) -> frozenset[str]:
     return frozenset(name for shapes in layout for name, _ in shapes)
 

@@ -6,6 +6,7 @@ import os
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -29,7 +30,10 @@ from neptune_uq.core.streams import Stream
 MAX_DETAILS = 4000
 # Few enough that listing a folder stays quick on a shared file system.
 SAMPLES_A_FOLDER = 1000
+MUTABLE = (np.ndarray, list)
 Returned = list[Any]
+GroupSolver = Callable[[Any, int, Array, int, list[float]], Returned]
+Evaluator = Callable[[int, Array], list[Batch]]
 
 
 @dataclass(frozen=True)
@@ -52,18 +56,18 @@ class Place:
             for slot in self.slots[: fidelity.ranks]
         ]
 
-    @property
-    def leads(self) -> bool:
-        return self.rank == 0
 
-
-def evaluate(
-    model: Model, stream: Stream, start: int, x: Array, place: Place, time_slice: float = math.inf
-) -> list[Batch]:
-    """Run samples from index `start`. After `time_slice` seconds, start no more of them."""
-    if model.vectorized or all(fidelity.surrogate is not None for fidelity in stream.fidelities):
-        return _evaluate_together(model, stream, start, x, place)
+def evaluator(model: Model, stream: Stream, place: Place, time_slice: float = math.inf) -> Evaluator:
+    """Return a function that runs samples from an index. After `time_slice` seconds, it starts no more of them."""
     solve = _group_solver(model, stream, place)
+    if _all_at_once(model, stream):
+        return partial(_evaluate_together, model, stream, solve)
+    return partial(_evaluate_in_turn, model, stream, solve, time_slice)
+
+
+def _evaluate_in_turn(
+    model: Model, stream: Stream, solve: GroupSolver, time_slice: float, start: int, x: Array
+) -> list[Batch]:
     members = len(stream.fidelities)
     returned: list[Returned | Failure] = []
     seconds: list[float] = []
@@ -144,21 +148,19 @@ def supplied_to(model: Model, stream: Stream, place: Place, member: int, index: 
     return {name: makers[name]() for name in model.supplied}
 
 
-def _group_solver(
-    model: Model, stream: Stream, place: Place
-) -> Callable[[Any, int, Array, int, list[float]], Returned]:
+def _group_solver(model: Model, stream: Stream, place: Place) -> GroupSolver:
     """Return a function that solves every member for one sample, or one vectorised batch, and notes their times."""
     solver, fidelities, supplied = model.solver, stream.fidelities, model.supplied
     members = [(k, f, model.arguments(f), _placed(solver, model, place, f)) for k, f in enumerate(fidelities)]
-    many = model.vectorized or all(fidelity.surrogate is not None for fidelity in fidelities)
+    many, last, leads = _all_at_once(model, stream), len(members) - 1, place.rank == 0
 
     def at_once(values: Any, index: int, x: Array, row: int, seconds: list[float]) -> Returned:
         extra = supplied_to(model, stream, place, -1, index, x if many else x[row : row + 1])
         begun = perf_counter()
         solve = _placed(solver.solve_group, model, place, fidelities[-1])
         returned = solve(values, [dict(f.settings) for f in fidelities], **model.call_options, **extra)
-        seconds += [0.0] * (len(members) - 1) + [perf_counter() - begun]
-        return list(returned) if place.leads else [{}] * len(members)
+        seconds += [0.0] * last + [perf_counter() - begun]
+        return list(returned) if leads else [{}] * len(members)
 
     def in_turn(values: Any, index: int, x: Array, row: int, seconds: list[float]) -> Returned:
         returned = []
@@ -175,20 +177,25 @@ def _group_solver(
                 outputs = {}
             else:
                 # Members must not see what another did to its inputs.
-                outputs = solve(values if member == len(members) - 1 else _copied(values), **arguments)
+                outputs = solve(values if member == last else _copied(values), **arguments)
             seconds.append(perf_counter() - begun)
             # A solver may reuse its dict and arrays in the next call.
-            returned.append(_copied(outputs) if place.leads else {})
+            returned.append(_copied(outputs) if leads else {})
         return returned
 
-    grouped = "solve_group" in model.methods and len(members) > 1
-    alike = all(f.surrogate is None and f.size == fidelities[-1].size for f in fidelities)
-    return at_once if grouped and alike else in_turn
+    grouped = last > 0 and "solve_group" in model.methods
+    alike = grouped and all(f.surrogate is None and f.size == fidelities[-1].size for f in fidelities)
+    return at_once if alike else in_turn
+
+
+def _all_at_once(model: Model, stream: Stream) -> bool:
+    """Whether one call solves a whole batch."""
+    return model.vectorized or all(fidelity.surrogate is not None for fidelity in stream.fidelities)
 
 
 def _placed(solve: Callable[..., Any], model: Model, place: Place, fidelity: Fidelity) -> Callable[..., Any]:
     """Return a solver that runs on a fidelity's cores and threads."""
-    if place.rank >= len(slots := place.slots_of(fidelity)):
+    if not place.slots or place.rank >= len(slots := place.slots_of(fidelity)):
         return solve
     # A process keeps the devices that it first saw, so it is shown those of its whole group.
     own = slots[place.rank]._replace(devices=place.slots[place.rank].devices)
@@ -206,14 +213,14 @@ def _copied(values: Any) -> dict[str, Any]:
     if type(values) is not dict and not isinstance(values, Mapping):
         reason = f'the model returned {type(values).__name__}, not a dict of outputs such as {{"peak": 1.5}}'
         raise SampleFailure(reason, Status.WRONG_SHAPE)
-    return {name: value.copy() if isinstance(value, np.ndarray | list) else value for name, value in values.items()}
+    return {name: value.copy() if isinstance(value, MUTABLE) else value for name, value in values.items()}
 
 
-def _evaluate_together(model: Model, stream: Stream, start: int, x: Array, place: Place) -> list[Batch]:
+def _evaluate_together(model: Model, stream: Stream, solve: GroupSolver, start: int, x: Array) -> list[Batch]:
     count, seconds = len(x), list[float]()
     try:
         values = stream.inputs.unpack(x.copy()) | stream.inputs.fixed
-        returned = _group_solver(model, stream, place)(values, start, x, 0, seconds)
+        returned = solve(values, start, x, 0, seconds)
         times = np.tile(np.array(seconds, np.float32) / count, (count, 1))
         return [checked_batch(model, stream, start, returned, times)]
     except (StudyError, Interrupted):
@@ -221,10 +228,8 @@ def _evaluate_together(model: Model, stream: Stream, start: int, x: Array, place
     except (Exception, SystemExit) as error:
         if count == 1:
             return [Batch.failed(start, len(stream.fidelities), failure_from(error))]
-    half = count // 2
-    return _evaluate_together(model, stream, start, x[:half], place) + _evaluate_together(
-        model, stream, start + half, x[half:], place
-    )
+    half, again = count // 2, partial(_evaluate_together, model, stream, solve)
+    return again(start, x[:half]) + again(start + half, x[half:])
 
 
 def _collected(
@@ -233,9 +238,9 @@ def _collected(
     """Stack the samples' outputs, halving the range until each part has one layout."""
     count, members = seconds.shape
     try:
-        if not any(type(entry) is Failure for entry in returned):
+        if Failure not in map(type, returned):
             by_member: list[Sequence[Any]] = list(zip(*returned))
-            if all(len(rows[0]) == len(row) for rows in by_member for row in rows):
+            if all(len(set(map(len, rows))) == 1 for rows in by_member):
                 stacked = [{name: [row[name] for row in rows] for name in rows[0]} for rows in by_member]
                 return [checked_batch(model, stream, start, stacked, seconds)]
     except (KeyError, SampleFailure) as error:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from neptune_uq.core.arrays import Array
-from neptune_uq.core.batches import Batch, Failure, Layout, SampleFailure, Status, columns_of
+from neptune_uq.core.batches import Batch, Failure, Layout, SampleFailure, Status, all_finite, columns_of
 from neptune_uq.core.errors import StudyError
 from neptune_uq.core.model import Model
 from neptune_uq.core.outputs import MAX_ENTRIES, Output
@@ -16,23 +16,22 @@ from neptune_uq.tables import number_in
 
 # Each output is a dataset of each stream in the archive, and a row of each table.
 MAX_OUTPUTS = 1000
-MAY_HOLD_GAPS = (type(None), np.ma.MaskedArray, type(np.ma.masked), list, tuple)
+SEQUENCES = (list, tuple)
+MAY_HOLD_GAPS = (type(None), np.ma.MaskedArray, type(np.ma.masked), *SEQUENCES)
 
 
 def _with_gaps_as_nan(value: Any) -> Array:
     """Return values as an array, with NaN for None and for what is masked, as a NetCDF library masks its fills."""
     if isinstance(value, np.ma.MaskedArray):
         return np.ma.filled(value.astype(float), np.nan) if value.dtype.kind in "biuf" else value.data
-    if isinstance(value, list | tuple) and not {*map(type, value)}.isdisjoint(MAY_HOLD_GAPS):
+    if isinstance(value, SEQUENCES) and not {*map(type, value)}.isdisjoint(MAY_HOLD_GAPS):
         value = [_with_gaps_as_nan(entry) for entry in value]
     return np.asarray(np.nan if value is None else value)
 
 
 def _is_label(value: Any) -> bool:
     """Whether an output is words, such as a regime's name. Text that holds a number is a slip, and fails its sample."""
-    entries = (
-        value if isinstance(value, list | tuple) else np.ravel(value) if isinstance(value, np.ndarray) else [value]
-    )
+    entries = value if isinstance(value, SEQUENCES) else np.ravel(value) if isinstance(value, np.ndarray) else [value]
     if not len(entries) or not isinstance(entries[0], str):
         return False
     return all(isinstance(entry, str) and not _holds_number(entry) for entry in entries)
@@ -68,11 +67,16 @@ def checked_batch(
         raise StudyError(
             f"the model returns {names:,} outputs, and the limit is {MAX_OUTPUTS:,}. Return them as arrays."
         )
-    # A label is no output, unless it is all that there is, or stands where a declared number should.
-    members = [{k: v for k, v in found.items() if k in model.outputs or not _is_label(v)} or found for found in members]
-    arrays = [{name: _numbers(name, value, count) for name, value in outputs.items()} for outputs in members]
-    layout: Layout = tuple(tuple((str(name), array.shape[1:]) for name, array in found.items()) for found in arrays)
-    flat = [array.reshape(count, -1) for found in arrays for array in found.values()]
+    layout: Layout = ()
+    flat = []
+    for found in members:
+        shapes = []
+        # A label is no output, unless it is all that there is, or stands where a declared number should.
+        for name in [name for name in found if name in model.outputs or not _is_label(found[name])] or found:
+            array = _numbers(name, found[name], count)
+            shapes.append((str(name), array.shape[1:]))
+            flat.append(array.reshape(count, -1))
+        layout += (tuple(shapes),)
     values = np.concatenate(flat, axis=1, dtype=float) if flat else np.empty((count, 0))
     return Batch(start, layout, values, seconds, judged(model.outputs, stream, layout, start, values))
 
@@ -87,7 +91,7 @@ def judged(
 ) -> dict[int, Failure]:
     """Return, by index, the samples that their values fail. Stored values are judged again if a range changes."""
     failures: dict[int, Failure] = {}
-    if not np.isfinite(values).all() or any(output.valid for output in declared.values()):
+    if not all_finite(values) or (declared and any(output.valid for output in declared.values())):
         for (member, name), (columns, _) in columns_of(layout).items():
             # A surrogate may stray outside a valid range, and that is no failed run.
             output = None if "surrogate" in stream.fidelities[member].settings else declared.get(name)

@@ -115,11 +115,11 @@ class Checkpoint(Store):
 
     def keep(self, task: Task, batches: list[Batch], started: float, seconds: float) -> None:
         key, table = task.stream.key, self.tables[task.stream.key]
-        each = seconds / (max((batch.stop for batch in batches), default=task.stop) - task.start)
+        each = seconds / (batches[-1].stop - task.start) if batches else 0.0
         for batch in batches:
             if self._edited and len(batch.failures) < len(batch.values):
                 self._admit_outputs(table, batch)
-            stretches: Iterable[tuple[int, int, int]] = self.recorder.numbering.stretches(key, batch.start, batch.stop)
+            stretches = self.recorder.numbering.stretches(key, batch.start, batch.stop)
             if (kept := self.numbers.get(key)) and not kept.keys().isdisjoint(range(batch.start, batch.stop)):
                 stretches = [
                     (index, index + 1, self.number_of(table, index)) for index in range(batch.start, batch.stop)

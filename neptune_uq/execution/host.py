@@ -14,7 +14,7 @@ import numpy as np
 from neptune_uq.core.batches import Batch, Failure, width_of
 from neptune_uq.core.deadlines import watched
 from neptune_uq.core.errors import StudyError
-from neptune_uq.core.evaluation import Place, evaluate
+from neptune_uq.core.evaluation import Evaluator, Place, evaluator
 from neptune_uq.core.streams import Stream
 from neptune_uq.execution.messages import Call, Define, Results, Run, Setup
 from neptune_uq.sampling.in_process import UNWATCHED
@@ -45,10 +45,12 @@ class ModelHost:
             raise StudyError(f"the model could not be loaded in a worker.\n{last}") from None
         self.alone = Place(Path(setup.folder), own_communicator)
         self.streams: dict[str, Stream] = {}
+        self._evaluators: dict[str, Evaluator] = {}
         self._timing, self._time_slice = self.model.timing, self.model.timing.time_slice
 
     def define(self, message: Define) -> None:
-        self.streams[message.key] = pickle.loads(message.stream)
+        self.streams[message.key] = stream = pickle.loads(message.stream)
+        self._evaluators[message.key] = evaluator(self.model, stream, self.alone, self._time_slice)
 
     def watched(self, task: Run, also: Callable[[], None] | None) -> AbstractContextManager[None]:
         limit = self._timing.limit(task.samples)
@@ -56,10 +58,12 @@ class ModelHost:
 
     def run(self, task: Run, place: Place | None = None) -> Results:
         stream, begun = self.streams[task.key], time.perf_counter()
-        place = (place or self.alone).holding(task.slots)
+        evaluate = self._evaluators[task.key]
+        if place or task.slots:
+            evaluate = evaluator(self.model, stream, (place or self.alone).holding(task.slots), self._time_slice)
         x = np.frombuffer(task.x).reshape(task.samples, stream.inputs.dimension)
         with self._watch.running():
-            found = evaluate(self.model, stream, task.start, x, place, self._time_slice)
+            found = evaluate(task.start, x)
         batches = [
             (b.start, len(b.values), b.layout, b.values.tobytes(), b.seconds.tobytes(), _plain(b.failures))
             for b in found

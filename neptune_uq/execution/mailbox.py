@@ -23,8 +23,7 @@ class Mailbox:
         self._begun: dict[tuple[int, int], bytearray] = {}
 
     def send(self, rank: int, message: bytes, tag: int = WORK) -> None:
-        for start in range(0, len(message) + 1, PIECE):
-            piece = message if len(message) < PIECE else memoryview(message)[start : start + PIECE]
+        for piece in (message,) if len(message) < PIECE else _pieces(message):
             request = self._world.Isend(piece, rank, tag)
             if not request.Test():
                 self._sending.append((request, piece))
@@ -72,3 +71,7 @@ class Mailbox:
         else:
             self._begun[key] = piece
         return None if len(piece) == PIECE else (key[0], self._begun.pop(key))
+
+
+def _pieces(message: bytes) -> list[memoryview]:
+    return [memoryview(message)[start : start + PIECE] for start in range(0, len(message) + 1, PIECE)]

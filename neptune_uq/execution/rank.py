@@ -67,7 +67,7 @@ class WorkerRank:
                 return
             if type(message) is Setup:
                 self._supervisor = Supervisor(message)
-            elif not self._answered(message, raw) and self._supervisor is not None:
+            elif (type(message) is Run or not self._answered(message, raw)) and self._supervisor is not None:
                 self._obey(self._supervisor, message, raw)
 
     def _answered(self, message: Any, raw: Any) -> bool:

@@ -54,7 +54,8 @@ class FileWatch:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Watch what is loaded inside this block."""
-        self.pins.require_unchanged(self.unseen)
+        if self.unseen:
+            self.pins.require_unchanged(self.unseen)
         if self.listens:
             _install_hook()
         self._since = time.clock_gettime_ns(FILE_CLOCK)
@@ -66,7 +67,8 @@ class FileWatch:
         # The model may have caught it.
         if self._refusal is not None:
             raise self._refusal
-        self.pins.require_unchanged(self.unseen)
+        if self.unseen:
+            self.pins.require_unchanged(self.unseen)
 
     def news(self) -> dict[str, str]:
         """Return the parts of the model's identity that have been found since the last call."""

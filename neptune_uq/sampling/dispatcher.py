@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from neptune_uq.core.batches import Batch
 from neptune_uq.core.display import Estimates, Progress
 from neptune_uq.core.errors import RESUMABLE, Stopped, StudyError, exit_status_of, listing
 from neptune_uq.core.timing import pauses
@@ -207,23 +208,18 @@ class Dispatcher:
             self.executor.submit(task)
 
     def _take(self, scheduler: Scheduler, event: Event) -> None:
-        if isinstance(event, Finished | Died | Lost):
-            task, seconds = event.task, getattr(event, "seconds", 0.0)
-            if isinstance(event, Finished) and event.loaded:
+        if isinstance(event, Finished):
+            if event.loaded:
                 self.store.loaded(event.loaded)
-            if isinstance(event, Finished) and any(batch.failures for batch in event.batches):
+            if len(event.batches) > 1 or event.batches[0].failures:
                 # Before the scheduler sees them, so that no sample is run again for an output that is not in use.
-                event = event._replace(batches=list(map(self.store.tables[task.stream.key].judged, event.batches)))
-            if isinstance(event, Finished):
-                batches = scheduler.finish(event)
-            else:
-                batches = scheduler.died(event) if isinstance(event, Died) else scheduler.lost(event)
-            self.store.keep(task, batches, self.executor.now() - seconds, seconds)
-            while scheduler.retried:
-                self.store.count_retry(scheduler.retried.pop())
-            if task in self._exposed:
-                self._exposed.remove(task)
-                self.store.in_flight(task, False)
+                judged = self.store.tables[event.task.stream.key].judged
+                event = event._replace(batches=list(map(judged, event.batches)))
+            self._keep(scheduler, event.task, scheduler.finish(event), event.seconds)
+        elif isinstance(event, Died):
+            self._keep(scheduler, event.task, scheduler.died(event), event.seconds)
+        elif isinstance(event, Lost):
+            self._keep(scheduler, event.task, scheduler.lost(event), 0.0)
         elif isinstance(event, Returned):
             scheduler.release(event.worker)
             work, position = self._lent.pop(event.worker)
@@ -234,6 +230,14 @@ class Dispatcher:
             scheduler.release(event.worker)
         else:
             scheduler.roster.measured(*event, self.executor.now())
+
+    def _keep(self, scheduler: Scheduler, task: Task, batches: list[Batch], seconds: float) -> None:
+        self.store.keep(task, batches, self.executor.now() - seconds, seconds)
+        while scheduler.retried:
+            self.store.count_retry(scheduler.retried.pop())
+        if task in self._exposed:
+            self._exposed.remove(task)
+            self.store.in_flight(task, False)
 
     def _tick(self, scheduler: Scheduler, now: float) -> None:
         scheduler.roster.tick(now)

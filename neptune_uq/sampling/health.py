@@ -42,10 +42,17 @@ class Health:
 
     def __init__(self, hosts: Collection[str]) -> None:
         self._known = set(hosts)
+        # Those that have not yet succeeded, or have failed since.
+        self._in_doubt = set(hosts)
         self._records: dict[str, HostRecord] = defaultdict(HostRecord)
         self.attempts: dict[Hashable, list[Attempt]] = {}
         # Each host that is used no more, with the reason.
         self.set_aside: dict[str, str] = {}
+
+    @property
+    def has_doubts(self) -> bool:
+        """Whether a success could tell anything that is not known."""
+        return bool(self._in_doubt or self.attempts)
 
     def failed(self, sample: Hashable, hosts: Collection[str], task: int, failure: Failure) -> bool:
         """Note a failure, and return whether the hosts may be to blame, so that others should try the sample."""
@@ -55,12 +62,14 @@ class Health:
         attempts.append(Attempt(task, {host: self._records[host].successes for host in hosts}, failure.reason))
         for record in records:
             record.streak += 1
+        self._in_doubt.update(hosts)
         return is_doubtful and len(attempts) < MOST_PLACES
 
     def succeeded(self, sample: Hashable, hosts: Collection[str], last_task: int) -> dict[str, str]:
         """Note a success, and return the hosts that it shows to be faulty, each with the reason."""
         for host in hosts:
             self._records[host] = HostRecord(self._records[host].successes + 1)
+        self._in_doubt.difference_update(hosts)
         faulty = {}
         for attempt in self.attempts.pop(sample, ()):
             for host, successes in attempt.successes.items():

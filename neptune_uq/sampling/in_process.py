@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from neptune_uq.core.deadlines import watched
-from neptune_uq.core.evaluation import Place, evaluate
+from neptune_uq.core.evaluation import Place, evaluator
 from neptune_uq.core.model import Model
 from neptune_uq.core.slots import Slot
 from neptune_uq.sampling.executor import Event, Executor, Finished, Task, Watch
@@ -41,6 +41,7 @@ class InProcessExecutor(Executor):
             return []
         task, timing, begun = self._tasks.pop(0), self.model.timing, time.perf_counter()
         time_slice = math.inf if self.fixed_batches else timing.time_slice
+        evaluate = evaluator(self.model, task.stream, self._place.holding(task.slots), time_slice)
         with watched(timing.limit(len(task.x)), timing.reason), self._watch.running():
-            batches = evaluate(self.model, task.stream, task.start, task.x, self._place.holding(task.slots), time_slice)
+            batches = evaluate(task.start, task.x)
         return [Finished(task, time.perf_counter() - begun, batches, loaded=self._watch.news())]

@@ -1,6 +1,7 @@
 """Telling the user, and `status`, how far a run has come."""
 
 import heapq
+import itertools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -66,8 +67,10 @@ class ProgressReporter:
             self._store.note("progress", "last", progress)
 
     def _oldest(self, scheduler: Scheduler, now: float) -> list[tuple[int, str, float]]:
+        # Only in a batch queue do tasks start in another order than they were assigned.
+        first = itertools.islice(scheduler.running, None if scheduler.takes_one_worker else MOST_OLDEST)
         # A younger one would be over before anybody had read of it.
-        old = [(task.started, task) for task in scheduler.running if task.started and task.started < now - RECORD_EVERY]
+        old = [(task.started, task) for task in first if task.started and task.started < now - RECORD_EVERY]
         return [
             (self._store.number_of(self._store.tables[task.stream.key], task.start), _hosts_text(scheduler, task), at)
             for at, task in heapq.nsmallest(MOST_OLDEST, old, key=lambda entry: (entry[0], entry[1].number))

@@ -27,7 +27,7 @@ class Node:
 
     @property
     def holds(self) -> int:
-        return max(1, int(USABLE_MEMORY * self.memory / self.peak))
+        return int(USABLE_MEMORY * self.memory / self.peak) or 1
 
     @property
     def has_room(self) -> bool:
@@ -52,6 +52,10 @@ class Roster:
         self.idle: list[int] = []
         self.retiring: list[int] = []
         self._roomy = dict(self.nodes)
+
+    @property
+    def may_have_free(self) -> bool:
+        return bool(self.idle or self._roomy)
 
     def take(self, may_start: bool) -> int | None:
         """Return a free worker, one that already has a model process if there is any."""

@@ -13,7 +13,6 @@ from neptune_uq.sampling.executor import Died, Finished, Lost, Task
 from neptune_uq.sampling.health import Health
 from neptune_uq.sampling.roster import Roster
 from neptune_uq.sampling.table import VOTERS, Demand, RunTable
-from neptune_uq.sampling.teams import Team
 
 # Samples quicker than this are queued at a worker ahead of need, so that it never waits for the master.
 BRIEF = 0.02
@@ -38,7 +37,8 @@ class Scheduler:
         self.model, self.roster, self._may_queue, self._fixed_batches = model, roster, may_queue, fixed_batches
         self.backlogs: dict[str, Backlog] = {}
         self.wanted: list[Backlog] = []
-        self.running: set[Task] = set()
+        # In the order in which they were assigned.
+        self.running: dict[Task, None] = {}
         self._times: dict[Group, SampleTime] = defaultdict(SampleTime)
         self._queue: list[tuple[Backlog, int]] = []
         self._stale = False
@@ -78,7 +78,7 @@ class Scheduler:
             self._prioritise()
         position = len(self._queue) - 1
         widest = self.roster.size
-        while position >= 0 and not self._alone:
+        while position >= 0 and not self._alone and (self._queueable or self.roster.may_have_free or not self.running):
             backlog, limit = self._queue[position]
             start = backlog.next_index()
             if start >= limit:
@@ -118,16 +118,17 @@ class Scheduler:
     def finish(self, event: Finished) -> list[Batch]:
         """Return the results to keep. Samples that were not reached, or get another try, are to be sent again."""
         task, seconds, batches, may_retry, holds_workers, _ = event
-        backlog, reached = self._close(task, holds_workers), max(batch.stop for batch in batches)
+        backlog, reached, failed = self._close(task, holds_workers), task.start, 0
+        for batch in batches:
+            reached, failed = max(reached, batch.stop), failed + len(batch.failures)
         if reached < task.stop:
             self._give_back(backlog, reached, task.stop)
         if backlog.time.seconds is None:
             self._stale = True
         self._seconds_run += seconds
-        failed = sum([len(batch.failures) for batch in batches])
         if failed < reached - task.start:
             backlog.time.observe(reached - task.start, seconds)
-            if task.hosts or len(self.roster.nodes) > 1:
+            if task.hosts or (len(self.roster.nodes) > 1 and self.health.has_doubts):
                 self._note_success(task)
         if not failed:
             for worker in task.workers:
@@ -148,7 +149,9 @@ class Scheduler:
         return []
 
     def hosts_of(self, task: Task) -> tuple[str, ...]:
-        return task.hosts or tuple(dict.fromkeys(self.roster.hosts[worker] for worker in task.workers))
+        if task.hosts or len(task.workers) == 1:
+            return task.hosts or (self.roster.hosts[task.workers[0]],)
+        return tuple(dict.fromkeys(self.roster.hosts[worker] for worker in task.workers))
 
     def set_aside(self, workers: Collection[int], reason: str) -> None:
         """Use some workers no more, and name their hosts."""
@@ -194,16 +197,17 @@ class Scheduler:
     def _task(self, backlog: Backlog, start: int, limit: int) -> Task | None:
         each, left, workers = backlog.time.seconds, limit - start, self.roster.size
         avoid = self._avoided(backlog, start) if self.health.attempts else ()
-        if backlog.size != PLAIN or (avoid and not self.takes_one_worker):
-            team = self.roster.take_team(backlog.size, not self.running, avoid)
+        is_plain = backlog.size == PLAIN
+        if not is_plain or (avoid and not self.takes_one_worker):
+            team, slots = self.roster.take_team(backlog.size, not self.running, avoid) or ([], ())
         else:
             worthwhile = not self.running or each is None or self._seconds_run + left * each > WORTH_A_PROCESS
             worker = self.roster.take(worthwhile)
             if worker is None and self._queueable and each and each < BRIEF and left > 2 * workers:
                 worker = next(iter(self._queueable))
                 del self._queueable[worker]
-            team = None if worker is None else Team([worker])
-        if team is None:
+            team, slots = [] if worker is None else [worker], ()
+        if not team:
             return None
         size = (
             backlog.next_fixed_size()
@@ -212,26 +216,26 @@ class Scheduler:
         )
         start, stop = backlog.claim(int(min(size, self.most_in_batch)), limit)
         self._tasks += 1
-        task = Task(self._tasks, backlog.table.stream, start, backlog.x(start, stop), team.workers)
-        if backlog.size != PLAIN:
-            task.slots = team.slots
+        task = Task(self._tasks, backlog.table.stream, start, backlog.x(start, stop), team)
+        if not is_plain:
+            task.slots = slots
         if self.takes_one_worker:
             task.avoid = {*avoid, *self.health.set_aside}
         if hasattr(backlog.table.design, "weights") or len(backlog.table.held) > start:
             task.weights = backlog.table.weights(start, stop)
-        self.running.add(task)
+        self.running[task] = None
         self._alone = task if start in backlog.suspects else None
         self._busy_by_width[backlog.width] += backlog.width
-        for worker in team.workers:
+        for worker in team:
             self._load[worker] += 1
-        if self._may_queue and backlog.size == PLAIN and each and each < BRIEF:
+        if self._may_queue and is_plain and each and each < BRIEF:
             depth = min(max(QUEUED_SECONDS / (each * (stop - start)), 2), DEEPEST_QUEUE)
-            if self._load[team.workers[0]] < depth:
-                self._queueable[team.workers[0]] = None
+            if self._load[team[0]] < depth:
+                self._queueable[team[0]] = None
         return task
 
     def _close(self, task: Task, holds_workers: bool = False) -> Backlog:
-        self.running.remove(task)
+        del self.running[task]
         backlog = self.backlogs[task.stream.key]
         self._busy_by_width[backlog.width] -= backlog.width
         self._alone = None if task is self._alone else self._alone

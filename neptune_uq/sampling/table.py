@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from neptune_uq.core.arrays import Array, IntArray
-from neptune_uq.core.batches import Batch, Failure, Layout, Status, conformed, unpacked, width_of
+from neptune_uq.core.batches import Batch, Failure, Layout, Status, all_finite, conformed, unpacked, width_of
 from neptune_uq.core.streams import GivenPoints, Stream
 from neptune_uq.sampling.gaps import OutputsInUse
 from neptune_uq.sampling.row_array import RowArray, grown
@@ -187,7 +187,7 @@ class RunTable:
 
     def add(self, batch: Batch) -> None:
         """Store results, in place of any that these indices had."""
-        if not np.isfinite(batch.values).all():
+        if not all_finite(batch.values):
             self._has_gaps, batch = True, self.judged(batch)
         start, stop = batch.start, batch.start + len(batch.values)
         if stop > len(self.status):
