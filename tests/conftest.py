@@ -107,3 +107,17 @@ def command(folder, monkeypatch, capsys):
         return " ".join(printed.split())
 
     return run
+
+
+@pytest.fixture
+def interpreted(monkeypatch):
+    """Run numba's functions as plain Python."""
+    from interpreted import interpret
+
+    interpret(monkeypatch)
+
+
+@pytest.fixture(params=["compiled", "interpreted"])
+def either_way(request):
+    if request.param == "interpreted":
+        request.getfixturevalue("interpreted")

@@ -20,7 +20,6 @@ from neptune_uq.core.distributions import (
     RandomField,
     Uniform,
 )
-from neptune_uq.core.distributions.base import normal_scores
 from neptune_uq.core.errors import StudyError, located
 from neptune_uq.core.inputs import Inputs
 from neptune_uq.core.kinds import storable
@@ -91,13 +90,6 @@ class Basis:
             row, column = np.argwhere(~np.isfinite(z))[0]
             name = self.inputs.columns[column]
             raise StudyError(f"{name} is {x[row, column]:g} in run {row}, which its distribution cannot give.")
-        return z
-
-    def variables_from_unit(self, u: Array) -> Array:
-        """Return the variables behind points in the unit cube. A discrete value alone would not give its score."""
-        z, scores = self.variables(self.inputs.from_unit(u)), self._mapped[1]
-        if scores:
-            z[:, scores] = normal_scores(u[:, scores])
         return z
 
     def points(self, t: Array) -> Array:

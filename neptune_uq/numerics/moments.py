@@ -54,26 +54,10 @@ class Moments:
         extremes = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         return Moments(count, self.mean + q * gap, self.m2 + other.m2 + between, m3, m4, *extremes)
 
-    def __getitem__(self, columns: slice) -> "Moments":
-        parts = self.mean, self.m2, self.m3, self.m4, self.low, self.high
-        return Moments(self.count, *(part[columns] for part in parts))
-
     @property
     def variance(self) -> Array:
         """The unbiased variance, or NaN from fewer than two rows."""
         return self.m2 / (self.count - 1) if self.count > 1 else self.m2 + np.nan
-
-    @property
-    def skewness(self) -> Array:
-        """NaN for a constant column."""
-        with np.errstate(all="ignore"):
-            return self.m3 / self.m2 * np.sqrt(self.count / self.m2)
-
-    @property
-    def kurtosis(self) -> Array:
-        """3 for a normal column, and NaN for a constant one."""
-        with np.errstate(all="ignore"):
-            return self.count * (self.m4 / self.m2) / self.m2
 
 
 class Accumulator:

@@ -30,3 +30,11 @@ def test_the_correction_for_skewness_restores_the_coverage_of_exponential_means(
 
 def test_a_constant_has_no_width():
     assert half_width([of(np.full(9, 3.7))]) == 0
+
+
+def test_a_skewed_sample_gets_satterthwaites_dof_and_halls_correction():
+    values, z = np.random.default_rng(0).lognormal(size=30), stats.norm.ppf(0.975)
+    dof = 2 * 29 / (stats.kurtosis(values, fisher=False) - 1)
+    skewness = stats.moment(values, 3) / 30**2 / stats.sem(values) ** 3
+    multiplier = stats.t.ppf(0.975, dof) + skewness**2 * z * (z**4 + 2 * z**2 - 3) / 18
+    assert dof < 20 and half_width([of(values)]) == pytest.approx(multiplier * stats.sem(values))

@@ -1,10 +1,13 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
+from scipy import optimize
 
 from neptune_uq.numerics import network
 
 
-def test_back_propagation_gives_the_slope_of_the_loss():
+def test_back_propagation_gives_the_slope_of_the_loss(either_way):
     rng, sizes = np.random.default_rng(0), np.array([3, 2, 4, 4, 2])
     parameters = rng.normal(size=(sizes[:-1] + 1) @ sizes[1:]).astype(np.float32)
     units = network._with_room(rng.normal(size=(9, 3)), sizes, np.float32)
@@ -28,3 +31,31 @@ def test_it_finds_the_one_direction_that_matters_among_thirty_inputs():
 def test_runs_count_by_their_weights():
     z, y = np.zeros((40, 1)), np.repeat([[0.0], [1.0]], 20, axis=0)
     assert network.fit_network(z, y, np.repeat([3.0, 1.0], 20))(z[:1]) == pytest.approx(0.25, abs=1e-3)
+
+
+def test_a_networks_values_are_those_of_its_layers(either_way):
+    rng, sizes = np.random.default_rng(0), np.array([3, 2, 4, 4, 2])
+    layers = [(rng.normal(size=(after, before)), rng.normal(size=after)) for before, after in pairwise(sizes)]
+    parameters = np.concatenate([part.ravel() for layer in layers for part in layer])
+    units = [z := rng.normal(size=(5, 3))]
+    for layer, (weights, biases) in enumerate(layers):
+        a = units[-1] @ weights.T + biases
+        root = np.sqrt(1 + a**2)
+        units.append(np.where(np.arange(4) % 2, (a + root - 1) / 2, a / root) if layer in (1, 2) else a)
+    fit = network.ShallowNetwork(sizes, parameters, np.array([1.0, 2]), np.array([3.0, 4]))
+    assert fit(z) == pytest.approx([1, 2] + [3, 4] * units[-1]) and fit.hidden_units(z) == pytest.approx(units[-2])
+
+
+def test_training_reaches_the_least_loss_of_a_linear_layer(either_way):
+    rng, sizes = np.random.default_rng(0), np.array([6, 1])
+    z = rng.normal(size=(12, 6)) * np.geomspace(0.2, 3, 6)
+    y = z @ rng.normal(size=6) + 2
+
+    def loss(p):
+        penalty = network.WEIGHT_DECAY * p[:6] ** 2 / 2 + network.GROUP_LASSO * np.hypot(p[:6], network.SMOOTHING)
+        return np.mean((z @ p[:6] + p[6] - y) ** 2) / 2 + penalty.sum() / 12
+
+    units, single = network._with_room(z, sizes, np.float32), np.float32
+    # The condition number is about 1,000, so that steepest descent would need thousands of steps.
+    found = network._train(np.zeros(7, single), sizes, units, single(y[None]), np.full(12, 1 / 12, single), 70)
+    assert loss(found) == pytest.approx(optimize.minimize(loss, np.zeros(7)).fun, rel=1e-3)

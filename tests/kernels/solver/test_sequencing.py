@@ -31,3 +31,15 @@ def test_ramping_the_inputs_reaches_the_same_state(monkeypatch):
     monkeypatch.setattr(sequencing, "RAMP_STEPS", 1)
     with pytest.raises(NotConverged, match="2-D 16x8"):
         solver.settle(x, grid, 0 * direct, hopeless)
+
+
+def test_a_ramp_shortens_its_stride_and_then_leaps_a_stretch_that_has_no_state(monkeypatch):
+    grid, solver, shares = Grid(2, 16, 8), Solver(), []
+    solver.solve(NOMINAL, [grid])
+    monkeypatch.setattr(solver.problem(grid), "pose", lambda x: shares.append(x["power"] / NOMINAL["power"] - 1))
+    monkeypatch.setattr(sequencing, "march", lambda *_: not 0.26 < shares[-1] < 0.6)
+    assert solver._ramped(NOMINAL | {"power": 2 * NOMINAL["power"]}, solver.problem(grid))
+    assert shares[1:] == pytest.approx([0.25, 0.625, 1])
+    monkeypatch.setattr(sequencing, "march", lambda *_: not 0.1 < shares[-1] < 0.7)
+    assert not solver._ramped(NOMINAL | {"power": 2 * NOMINAL["power"]}, solver.problem(grid))
+    assert shares[5:8] == pytest.approx([0.25, 0.125, 0.0625]) and max(shares[5:]) > 0.4
