@@ -2,12 +2,18 @@
 
 import os
 import signal
+from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import neptune_uq as uq
+from neptune_uq.core.streams import Stream
 from neptune_uq.execution import batch
+from neptune_uq.execution.batch_job import JobFiles
+from neptune_uq.execution.messages import Death, Fatal
+from neptune_uq.sampling.executor import Lost, Task
 from support import UNIT
 
 pytest.importorskip("psij")
@@ -93,3 +99,62 @@ def test_a_job_goes_to_the_queue_and_account_that_are_named(tmp_path, monkeypatc
     refused = pytest.raises(uq.StudyError, match="long is closed to fusion")
     with refused, uq.Ensemble(model, INPUTS, output=tmp_path / "out") as ensemble:
         ensemble.evaluate([[0.25]])
+
+
+class Queue:
+    """A scheduler that takes `room` jobs and runs none, and a master that asks it for three samples."""
+
+    def __init__(self, folder, monkeypatch, room=9):
+        self.jobs, self.cancelled, self.room, self.folder = [], [], room, folder
+        monkeypatch.setattr(batch.BatchExecutor, "_connected", lambda _: self)
+        monkeypatch.setattr(batch, "LOOK_EVERY", 0)
+        self.model = uq.Model(lambda x: {}, batch=LOCAL | {"scheduler": "slurm", "options": {"exclude": "n0"}})
+
+    def submit(self, job):
+        if len(self.jobs) >= self.room:
+            raise OSError("the limit on queued jobs is reached")
+        job.executor, job._native_id = self, str(len(self.jobs) + 1)
+        self.jobs.append(job)
+
+    def attach(self, job, identifier):
+        job.executor = self
+
+    def cancel(self, job):
+        self.cancelled.append(job)
+
+    def master(self, avoid=()):
+        executor, stream = batch.BatchExecutor(self.model), Stream(self.model.fidelities).bound(INPUTS, 0)
+        executor.start(self.model, self.folder)
+        for index in range(3):
+            executor.submit(Task(index, stream, index, np.array([[index / 4]]), [index], avoid=avoid))
+        return executor
+
+    def end(self, position, outcome):
+        JobFiles(Path(self.jobs[position].spec.arguments[-1])).keep_outcome(outcome)
+
+
+def events_of(executor):
+    return [event for _ in range(4) for event in executor.collect(0)]
+
+
+def test_a_full_queue_is_waited_for_and_hosts_that_have_failed_a_sample_are_excluded(tmp_path, monkeypatch):
+    queue = Queue(tmp_path, monkeypatch, room=2)
+    executor = queue.master(avoid={"n7", "n3"})
+    assert events_of(executor) == []
+    assert [job.spec.attributes.get_custom_attribute("slurm.exclude") for job in queue.jobs] == ["n0,n3,n7"] * 2
+    executor.stop(0)
+    assert queue.cancelled == queue.jobs and not list((tmp_path / "jobs").iterdir())
+
+
+def test_what_stops_a_job_stops_its_own_run_and_is_tried_again_by_a_later_one(tmp_path, monkeypatch, capsys):
+    queue = Queue(tmp_path, monkeypatch)
+    events_of(first := queue.master())
+    queue.end(0, Fatal("no mesh"))
+    with pytest.raises(uq.StudyError, match="no mesh"):
+        events_of(first)
+    first.stop(2)
+    assert "2 jobs go on without this run" in capsys.readouterr().err and not queue.cancelled
+    queue.end(1, Fatal("no mesh"))
+    queue.end(2, Death(0, 60.0, "KILLED", "the time limit", ""))
+    lost, died = events_of(queue.master())
+    assert (type(lost), lost.task.start, died.failure.reason, len(queue.jobs)) == (Lost, 1, "the time limit", 4)

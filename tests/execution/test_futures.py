@@ -55,3 +55,16 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_uninterrupted_result(tmp_p
         with cluster.get_client() as client, uq.Ensemble(model, INPUTS, executor=client.get_executor()) as ensemble:
             found = ensemble.sample(50)
     assert (tmp_path / "killed").exists() and np.array_equal(found["y"], found.x[:, 0] ** 2)
+
+
+def test_a_model_that_a_worker_cannot_load_stops_the_run():
+    class Solver:
+        def prepare(self):
+            raise OSError("no mesh here")
+
+        def __call__(self, x):
+            return {"y": 1.0}
+
+    refused = pytest.raises(uq.StudyError, match="no mesh here")
+    with refused, ThreadPoolExecutor(1) as pool, uq.Ensemble(Solver(), INPUTS, executor=pool, workers=3) as ensemble:
+        ensemble.sample(5)

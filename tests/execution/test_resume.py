@@ -110,7 +110,9 @@ def test_a_full_disk_is_a_clear_error_and_the_archive_stays_whole(study, uninter
         from neptune_uq.execution import launch
         launch.join_launcher()
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, resource.RLIM_INFINITY))
-        sys.exit(main(["run", "study.toml"]))
+        status = main(["run", "study.toml"])
+        resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
+        sys.exit(status)
     """
     printed = study.write(limited_py=limited).run(program=["limited.py"], ranks=3, status=75)
     assert "Cannot write" in printed and "Traceback" not in printed

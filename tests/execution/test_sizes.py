@@ -23,7 +23,8 @@ STAND_IN = """
         return {"y": 1.0}
     if __name__ == "__main__":
         report(2)
-        print("y=1")
+        # In one write, which the other rank's cannot split.
+        os.write(1, b"y=1\\n")
 """
 STUDY = """
     inputs.a = {{ distribution = "uniform", low = 0, high = 1 }}

@@ -35,3 +35,10 @@ def test_a_long_column_keeps_its_moments_and_extremes_in_a_short_spec():
 def test_quantiles_follow_a_sample():
     smooth = uq.Quantiles.of(stats.gamma(3).ppf(U))
     assert smooth.cdf(stats.gamma(3).ppf(U)) == pytest.approx(U, abs=1e-3)
+
+
+@pytest.mark.parametrize(("text", "message"), [("1,2\n3,4\n", '"column" must name one'), ("1\ninf\n", "not a finite")])
+def test_a_table_that_is_no_column_of_numbers_is_refused(tmp_path, text, message):
+    (tmp_path / "shots.csv").write_text(text)
+    with pytest.raises(StudyError, match=message):
+        uq.Empirical.from_table(tmp_path / "shots.csv")

@@ -178,6 +178,27 @@ def test_lognormal_mean_and_std_are_those_of_the_value():
         ({"distribution": "random_field", "length": 1}, "either mean and std"),
         ({"distribution": "random_field", "length": 1e-5, "std": 1}, "under the limit"),
         ({"distribution": "normal", "mean": 0, "std": 1, "size": 10**12}, "more than the limit"),
+        ({"low": 0, "high": 1}, '"distribution" must be given'),
+        ({"distribution": "uniform", "low": 0, "high": math.inf}, "must be finite"),
+        ({"distribution": "normal", "mean": 5, "std": 2, "low": 66}, "leave no probability"),
+        ({"distribution": "normal", "mean": 5, "std": 2, "high": -56}, "leave no probability"),
+        ({"distribution": "integer", "low": 0, "high": 2**52}, "whole numbers, below"),
+        ({"distribution": "poisson", "mean": 3, "low": 4, "high": 4}, "at least two counts"),
+        ({"distribution": "poisson", "mean": 3, "low": 4.2, "high": 4.8}, "leave no probability"),
+        ({"distribution": "categorical", "values": [1, math.inf]}, "must be finite"),
+        ({"distribution": "categorical", "values": [1, 2], "probabilities": [1.5, -0.5]}, "none negative"),
+        ({"distribution": "empirical", "values": [3, 3]}, "every value is 3"),
+        ({"distribution": "quantiles", "values": [1, 2, 3], "probabilities": [0, 1]}, "3 values have 2"),
+        ({"distribution": "quantiles", "values": [1, 1, 3], "probabilities": [0, 0.5, 1]}, "above the one before"),
+        ({"distribution": "quantiles", "values": [1, 2], "probabilities": [0.1, 1]}, "must rise from 0"),
+        ({"distribution": "quantiles", "values": [1, 2], "probabilities": [0, 0.9]}, "must rise from 0"),
+        ({"distribution": "scipy", "family": "raleigh"}, 'Did you mean "rayleigh"'),
+        ({"distribution": "random_field", "length": 1, "std": 1, "kernel": "matern"}, "unknown kernel"),
+        ({"distribution": "random_field", "length": [1, 2], "std": 1}, "one for each range"),
+        ({"distribution": "random_field", "length": 1, "std": 1, "size": 9999}, "must be between 1 and"),
+        ({"distribution": "interval", "low": 0, "high": 1, "size": 2}, "takes no size"),
+        ({"distribution": "dempster_shafer", "intervals": [[0, 1], [1, 2]], "masses": [0.5, 0.6]}, "sum to 1"),
+        ({"distribution": "probability_box", "family": "normal", "parameters": {"mean": 0}}, "no parameter is a range"),
     ],
 )
 def test_a_bad_distribution_is_refused_by_name(spec, message):
@@ -206,3 +227,25 @@ def test_model_processes_need_not_import_scipy_to_receive_inputs():
     script = "import pickle, sys; pickle.load(sys.stdin.buffer); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], input=pickle.dumps(inputs), capture_output=True, check=True)
     assert not {b"scipy", b"pydantic", b"numba", b"pandas"} & set(loaded.stdout.split())
+
+
+@pytest.mark.parametrize(
+    ("attempt", "message"),
+    [
+        (lambda: uq.Inputs(a=stats.norm([0, 1])), "must be single numbers"),
+        (lambda: uq.Inputs(a=stats.rv_histogram(([1, 1], [0, 1, 2]))()), "Describe this one by Quantiles"),
+        (lambda: uq.Integer(low=0, high=10**7).atoms(), "10000001 are too many"),
+        (lambda: distribution_from({"distribution": "geom", "p": 1e-6}).atoms(), "they are too many"),
+        (lambda: FIELD.decode(np.zeros(5))(0.5), "needs 2 coordinates, not 1"),
+    ],
+)
+def test_what_a_distribution_cannot_do_is_refused(attempt, message):
+    with pytest.raises(StudyError, match=message):
+        attempt()
+
+
+@pytest.mark.parametrize(("ours", "reference"), DISCRETE, ids=named)
+def test_a_discrete_value_stands_at_the_middle_of_its_step(ours, reference):
+    x = reference.ppf([0.1, 0.5, 0.9])
+    assert ours.to_unit(x) == pytest.approx(reference.cdf(x) - reference.pmf(x) / 2)
+    assert np.array_equal(ours.encode(ours.decode(x)), x)
