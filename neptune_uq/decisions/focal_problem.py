@@ -1,8 +1,9 @@
 """What `evidence` bounds, as a function of the unknowns of the imprecise inputs, on the model or on a surrogate."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 
 import numpy as np
 
@@ -39,14 +40,13 @@ class BoundedQuantity:
 
     def ends(self, unknowns: Array) -> Array:
         """Return the (3, rows) least value that a surrogate's error allows, the value, and the greatest."""
-        unknowns, name = unknowns + 0.0, self.measure.output or ""
-        new = np.unique([row for row in unknowns if row.tobytes() not in self.seen], axis=0)
+        keys, name = _keys(unknowns), self.measure.output or ""
+        new = np.unique(unknowns[[key not in self.seen for key in keys]] + 0.0, axis=0)
         for some in np.array_split(new, math.ceil(len(new) * len(self.u) / RUNS_AT_ONCE)) if len(new) else ():
             x = self.points(some, self.u).reshape(-1, self.view.inputs.dimension)
             y = self.band(x) if self.band else np.tile(scalar_output(name, self.view.evaluate(x)[name]), (3, 1))
-            for row, band in zip(some, y.reshape(3, len(some), -1).swapaxes(0, 1)):
-                self.seen[row.tobytes()] = self._summary(band)
-        return np.array([self.seen[row.tobytes()][0] for row in unknowns]).T
+            self.seen.update(zip(_keys(some), self._summaries(y.reshape(3, len(some), -1).swapaxes(0, 1))))
+        return np.array([self.seen[key][0] for key in keys]).T
 
     def points(self, unknowns: Array, u: Array) -> Array:
         """Return the model's (rows, draws, columns) inputs, from draws for all rows or from (rows, 1, columns)."""
@@ -65,11 +65,11 @@ class BoundedQuantity:
         return x
 
     def sampling_error(self, unknowns: Array) -> float:
-        return max(self.seen[(row + 0.0).tobytes()][1] for row in unknowns)
+        return max(self.seen[key][1] for key in _keys(unknowns))
 
     def overshoots(self, found: Extremes) -> tuple[Array, Array]:
         """Return the points seen, and how far a surrogate's error at each could move a bound of a box that holds it."""
-        points = np.array([np.frombuffer(key) for key in self.seen])
+        points = np.frombuffer(b"".join(self.seen)).reshape(len(self.seen), -1)
         low, _, high = np.array([entry[0] for entry in self.seen.values()]).T
         beyond = np.zeros(len(points))
         for box, (least, most), at in zip(found.boxes, found.values.T, found.points.swapaxes(0, 1)):
@@ -79,6 +79,12 @@ class BoundedQuantity:
             beyond = np.fmax(beyond, inside * np.fmax(np.fmax(least - low, high - most), inward))
         return points, beyond
 
+    def _summaries(self, bands: Array) -> Iterable[tuple[Array, float, Array]]:
+        """With no random input, each point has one value, and thousands are taken at once."""
+        if len(self.u) > 1:
+            return map(self._summary, bands)
+        return zip(bands[:, :, 0], repeat(0.0), np.broadcast_to(bands[:, 1], (len(bands), len(LEVELS))))
+
     def _summary(self, band: Array) -> tuple[Array, float, Array]:
         """Return the ends, the sampling error and the quantiles."""
         y = band[1, np.isfinite(band[1])]
@@ -87,6 +93,11 @@ class BoundedQuantity:
         found = self.measure.of([part_of([y[:, None]])])
         ends = self.measure.within(band, None) if self.band else np.full(3, found.value)
         return ends, found.error, np.quantile(y, LEVELS)
+
+
+def _keys(rows: Array) -> list[bytes]:
+    """Return each row's bytes. Adding zero makes -0.0 the same as 0.0."""
+    return np.ascontiguousarray(rows + 0.0).view(f"V{8 * rows.shape[1]}").ravel().tolist()
 
 
 class BoundsQuestion(Question):
