@@ -4,12 +4,12 @@ import math
 from functools import cache
 from itertools import permutations
 
-from measuring import row, run  # isort: skip
+from measuring import row, run, seeds  # isort: skip
 import numpy as np
 
 import neptune_uq as uq
 
-SEEDS = 20
+SEEDS = seeds(20)
 
 
 def uniform(low, high, nodes=6):
@@ -141,7 +141,7 @@ def to_a_tolerance():
     row("problem", "runs", "coverage", "fell back", "direct runs", "coverage")
     for name in PROBLEMS:
         ours, direct = (
-            [uq.sobol(ensemble(name, seed), direct=direct, atol=0.03) for seed in range(SEEDS // 4)]
+            [uq.sobol(ensemble(name, seed), direct=direct, atol=0.03) for seed in range(SEEDS)]
             for direct in (False, True)
         )
         runs = [int(np.median([result.evaluations for result in each])) for each in (ours, direct)]

@@ -1,4 +1,4 @@
-"""Answers from few runs, under default settings: python benchmarks/learning.py [failure] [posterior] [design] [bounds]
+"""Answers from few runs, under default settings: python benchmarks/learning.py [failure] [posterior] [design] ...
 
 SEEDS in the environment sets the number of seeds. These problems were written down after the loop had been tuned.
 """
@@ -16,6 +16,11 @@ ROOT2, ROOT3 = np.sqrt([2, 3])
 
 def normal(mean=0, std=1):
     return uq.Normal(mean=mean, std=std)
+
+
+def lognormal(mean, std):
+    variance = np.log1p((std / mean) ** 2)
+    return uq.LogNormal(median=mean * np.exp(-variance / 2), log_std=np.sqrt(variance))
 
 
 def uniform(low, high):
@@ -92,13 +97,39 @@ LIMIT_STATES = {
         [normal(1, 0.05), normal(1, 0.1), normal(0.1, 0.01), normal(0.5, 0.05), normal(1, 0.2), normal(1, 0.2)],
     ),
 }
+# The correction by weighted runs was tried out on some of those. These were first run after it was finished.
+LATER_LIMIT_STATES = {
+    "RP8": (
+        lambda a, b, c, d, e, f: a + 2 * b + 2 * c + d - 5 * e - 5 * f,
+        [lognormal(120, 12)] * 4 + [lognormal(50, 10), lognormal(40, 8)],
+    ),
+    "RP25, a corner": (lambda a, b: np.maximum(a**2 - 8 * b + 16, b - 16 * a + 32), TWO),
+    "RP28, two regions": (lambda a, b: a * b - 146.14, [normal(78064, 11710), normal(0.0104, 0.00156)]),
+    "RP77, a jump": (
+        lambda a, b, c: np.where(c <= 5, a - b - c, c - b),
+        [normal(10, 0.5), normal(), normal(4)],
+    ),
+    "RP110, two kinked regions": (
+        lambda a, b: np.minimum(np.where(a <= 3.5, 0.85 - 0.1 * a, 4 - a), np.where(b <= 2, 2.3 - b, 0.5 - 0.1 * b)),
+        TWO,
+    ),
+    "RP111, four regions": (lambda a, b: 12.5 - abs(a * b), TWO),
+    "a parallel system in five inputs": (
+        lambda a, b, c, d, e: -least(a + b - 2.677, b + c - 2.5, c + d - 2.323, d + e - 2.25),
+        [normal()] * 5,
+    ),
+    "a series system in five inputs": (
+        lambda a, b, c, d, e: least(4.5 - a - b, 4.8 - b + c * d / 4 - e, 3.4 + d),
+        [normal()] * 5,
+    ),
+}
 
 
-def failure():
+def failure(problems=LIMIT_STATES):
     """each reference is direct importance sampling to 1%; a wrong answer's interval misses it"""
     row("problem", "probability", "median runs", "held", "wrong, conv.", "unconverged", "direct")
     table = []
-    for name, problem in LIMIT_STATES.items():
+    for name, problem in problems.items():
         keys = {"output": "y", "below": 0}
         exact = uq.reliability(ensemble(*problem, 999, True), rtol=0.01, budget=2e6, population=5000, **keys)["y"]
         results = [uq.reliability(ensemble(*problem, seed), **keys) for seed in SEEDS]
@@ -108,6 +139,11 @@ def failure():
         row(name, exact.probability, int(np.median(runs)), *own[1:].sum(axis=1))
     every = np.hstack(table)
     row(f"all {every.shape[1]}", "", int(np.median(every[0])), *every[1:].sum(axis=1))
+
+
+def later_failure():
+    """the same, on problems that played no part in any choice"""
+    failure(LATER_LIMIT_STATES)
 
 
 def grid(low, high, count):
@@ -184,7 +220,7 @@ def design():
     for allowed in 0.00135, 1e-6:
         limits = [{"quantity": name, "at_most": 0, "probability": 1 - allowed} for name in ("stress", "displacement")]
         table = []
-        for seed in SEEDS if allowed > 1e-4 else SEEDS[:5]:
+        for seed in SEEDS:
             model = uq.Ensemble(lambda x: cantilever(**x), uq.Inputs(w=2.0, t=2.0, **random), seed=seed, workers=0)
             found = uq.optimise(model, variables={"w": (1, 4), "t": (1, 4)}, minimise="w * t", constraints=limits)
             w, t = found.design.values()
@@ -214,4 +250,4 @@ def bounds():
 
 
 if __name__ == "__main__":
-    run(failure, posterior, design, bounds)
+    run(failure, later_failure, posterior, design, bounds)

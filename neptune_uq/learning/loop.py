@@ -29,6 +29,10 @@ MOST_POINTS, FEWEST_ROUNDS, POINTS_TO_JUDGE = 500, 4, 200
 MOST_FITTED = 2048
 # A cheaper fidelity is run at the last one's points, and at this many times as many more.
 MORE_IF_CHEAPER = 2
+# A correction is a mean, whose interval needs some tens of runs. Trying often would let one pass by luck.
+FEWEST_CORRECTING, MOST_CORRECTIONS = 32, 2
+# Direct sampling trusts no fit at all, and so is preferred unless a correction takes this many times fewer runs.
+SAVING = 4
 
 
 @dataclass
@@ -48,7 +52,7 @@ class Loop:
         self.fits: Fits = {}
         self.finding: Finding | None = None
         self.guide: Loop | None = None
-        self.rounds = self.explored = 0
+        self.rounds = self.explored = self.corrections = 0
         self.agrees = False
 
     @property
@@ -85,9 +89,43 @@ class Loop:
             doubt = doubts[self.points] = self.finding.doubt
             self.agrees = len(doubts) > 1 and doubt <= 1 and not self.finding.unexplored and self.runs >= self.checks
             hopeless = self.rounds >= FEWEST_ROUNDS and self.runs >= self.checks and _hopeless(doubts)
-            if self.agrees or self.points >= most or (hopeless and not persists):
+            if self.agrees or self.points >= most:
                 return
-            self._add(*self._next(min(self._size(self.finding.unexplored), most - self.points)))
+            if count := self._correcting(doubts, hopeless, most - self.points):
+                self._correct(count)
+                if self.agrees:
+                    return
+            elif hopeless and not persists:
+                return
+            else:
+                self._add(*self._next(min(self._size(self.finding.unexplored), most - self.points)))
+
+    def _correcting(self, doubts: Mapping[int, float], hopeless: bool, room: int) -> int:
+        """Return how many runs are to correct the answer, or 0 while improving the fits is likely to take fewer."""
+        assert self.finding is not None
+        if self.finding.unexplored or len(doubts) < 2 or self.corrections == MOST_CORRECTIONS or not self._is_last:
+            return 0
+        *_, before, now = doubts.values()
+        # If the doubt falls as it last did, one more round will do.
+        worth = self.question.direct_runs / SAVING if hopeless else 0 if now * now <= before else 2 * self._size()
+        needed = max(self.finding.correcting, FEWEST_CORRECTING, self.checks - self.runs)
+        return min(self._size(math.ceil(needed)), room) if needed <= min(worth, room) else 0
+
+    def _correct(self, count: int) -> None:
+        def run(x: Array) -> tuple[Array, Mapping[str, Array]]:
+            x = self._as_before(x, 0)[0]
+            self._run(_new(x, self.x), 0)
+            return x, self._values(x)
+
+        assert self.finding is not None
+        found = self.question.corrected(self.finding, run, count, self.view.rng(f"correction {len(self.x)}"))
+        self.corrections += 1
+        if found.doubt <= 1:
+            self.finding, self.agrees = found, True
+
+    @property
+    def _is_last(self) -> bool:
+        return self.fidelity == self.view.fidelities[-1]
 
     def _size(self, least: int = 0) -> int:
         """Stored runs were seldom made where they are needed, and so count for less."""
@@ -103,7 +141,7 @@ class Loop:
         # The fits are judged by the later half of the chosen runs, which lie where the answer is decided.
         focus = self.chosen & (np.cumsum(self.chosen[::-1])[::-1] <= max(self.chosen.sum() // 2, 2 * FEWEST_IN_A_ROUND))
         # The values that matter to a cheaper fidelity are not quite those that matter to the last.
-        targets = self.question.targets(self.values) if self.fidelity == self.view.fidelities[-1] else {}
+        targets = self.question.targets(self.values) if self._is_last else {}
         self.fits = {
             name: emulate(
                 self.question.inputs, self.x, y, focus, targets.get(name), self.trends.get(name), self.fits.get(name)
@@ -131,8 +169,13 @@ class Loop:
         return self.question.exploring(u, self.finding)
 
     def _add(self, exploring: Array, chosen: Array) -> None:
-        x, explored = self._as_before(np.vstack([exploring, chosen]), len(exploring))
-        found = self.question.values(partial(self.view.evaluate, fidelity=self.fidelity, extreme=True), x)
+        self._run(*self._as_before(np.vstack([exploring, chosen]), len(exploring)))
+
+    def _values(self, x: Array) -> dict[str, Array]:
+        return self.question.values(partial(self.view.evaluate, fidelity=self.fidelity, extreme=True), x)
+
+    def _run(self, x: Array, explored: int) -> None:
+        found = self._values(x)
         self.values = {name: np.vstack([self.values.get(name, y[:0]), y]) for name, y in found.items()}
         self.x, self.rounds = np.vstack([self.x, x]), self.rounds + 1
         self.chosen = np.r_[self.chosen, np.arange(len(x)) >= explored]

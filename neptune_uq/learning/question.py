@@ -1,5 +1,6 @@
 """What a method tells the loop, and what it is told."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from neptune_uq.surrogates.true_model import scalar_output
 
 Run: TypeAlias = Callable[[Array], Samples]
 """The model, or something that stands for it, at rows of its inputs."""
+Round: TypeAlias = Callable[[Array], tuple[Array, Mapping[str, Array]]]
+"""Runs a round of points, and returns them with their values. A resumed step gets the points that were first run."""
 Fits: TypeAlias = Mapping[str, Emulator]
 
 
@@ -24,12 +27,14 @@ class Finding:
 
     `doubt` is the fits' error in the answer, or its move since the last round if that is larger, over what is allowed.
     `unexplored` is how many more exploring runs it takes to trust that the fits have missed nothing.
+    `correcting` is how many weighted runs would bring the answer within what is allowed, with the fits as they are.
     """
 
     answer: Any
     doubt: float
     candidates: Array
     unexplored: int = 0
+    correcting: float = math.inf
 
 
 class Question(ABC):
@@ -65,6 +70,10 @@ class Question(ABC):
     @abstractmethod
     def assess(self, fits: Fits, x: Array, last: Finding | None, count: int, rng: np.random.Generator) -> Finding:
         """Return the answer on fits to the runs at `x`, with about `count` candidates."""
+
+    def corrected(self, found: Finding, run: Round, count: int, rng: np.random.Generator) -> Finding:
+        """Return a finding that `count` fresh runs have corrected, if it says that they can."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,12 +10,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from neptune_uq.core.arrays import Array
 from neptune_uq.core.distributions.base import normal_scores
 from neptune_uq.learning.emulator import SURE, Emulator
-from neptune_uq.learning.question import Finding, Fits, Question
+from neptune_uq.learning.question import Finding, Fits, Question, Round
+from neptune_uq.rare_events.correction import corrected, wrong_chance
 from neptune_uq.rare_events.importance import importance_sampling
 from neptune_uq.rare_events.limit_state import FailureProbability, LimitState
 
@@ -24,6 +25,10 @@ FIT_SHARE = 0.7
 # The fit and the sampling of it share one 5% chance of a miss, so the sampling's interval is widened to 99%.
 TO_99 = 2.576 / SURE
 POPULATION = 1000
+# A correction's runs are drawn from a pool this many times as large, whose own error then adds little to theirs.
+POOL_A_RUN = 100
+# They aim this far within the tolerance, so that one round usually does.
+AIM = 0.8
 # An exploring run falls in a half-space of a given reliability index with this chance, in any dimension.
 HIT_CHANCE = 0.1
 # Of the half-spaces that would matter, in so many directions, this share may hold no run. A region of failure there is
@@ -34,12 +39,13 @@ FIRST_INDEX = 4.0
 
 
 class ProbabilityBounds(NamedTuple):
-    """A fit's probability, and the shares of it by which the truth may lie `below` and `above`."""
+    """A fit's probability, a `factor` that corrects it, and the shares by which the truth may lie below and above."""
 
     fit: Emulator
     probability: float
     below: float
     above: float
+    factor: float = 1.0
 
     def widened(self, found: FailureProbability, rtol: float) -> FailureProbability:
         """Return a probability that was sampled on the fit, with the fit's error added to its interval."""
@@ -47,11 +53,13 @@ class ProbabilityBounds(NamedTuple):
             return found
         # Failed runs are in both errors, and count once.
         unknown = float(found.weights[np.isnan(found.margins)].sum())
-        value = found.probability
-        low, high = value + TO_99 * (np.array(found.interval) - [value, value + unknown])
+        reaches = TO_99 * (np.array(found.interval) - [found.probability, found.probability + unknown])
+        value = min(self.factor * found.probability, 1.0)
+        low, high = value + self.factor * reaches
         high = max(high * (1 + self.above), high + unknown) if math.isfinite(self.above) else 1.0
         low, high = float(max(low, 0) * max(1 - self.below, 0)), float(min(high, 1))
-        return replace(found, interval=(low, high), converged=max(value - low, high - value) <= rtol * value > 0)
+        met = max(value - low, high - value) <= rtol * value > 0
+        return replace(found, probability=value, interval=(low, high), converged=met)
 
 
 def with_error(found: FailureProbability, error: float, rtol: float) -> FailureProbability:
@@ -82,30 +90,51 @@ class FailureQuestion(Question):
         return self.inputs.from_normal(far_out(u, index))
 
     def assess(self, fits: Fits, x: Array, last: Finding | None, count: int, rng: np.random.Generator) -> Finding:
-        fit, margin, dimension = fits[self.margin.output], self.margin, self.inputs.dimension
-
-        def band(z: Array) -> Array:
-            ends = np.sort(margin.of(fit.band(self.inputs.from_normal(z))), axis=0)
-            # Among failed runs the margin may have either sign.
-            return np.where(np.isnan(ends), np.array([[-1], [0], [1]]) * np.finfo(float).tiny, ends)
-
-        # The widest event that the fit allows, so that a region it has not yet seen draws samples too.
-        widest = importance_sampling(lambda z: band(z)[0], dimension, POPULATION, 0.05, 12 * POPULATION, rng)
-        z, weights = widest.points, widest.weights
-        low, middle, high = ends = band(z)
+        fit, margin = fits[self.margin.output], self.margin
+        z, weights = self._pool(fit, POPULATION, rng)
+        ends = self._band(fit, self.inputs.from_normal(z))
+        middle = ends[1]
         most, value, least = (ends < 0) @ weights
         before = weights @ (replace(margin, fit=last.answer.fit)(z) < 0) if last else value
         below, above, moved = (
             (np.abs([value - least, most - value, value - before]) / value).tolist() if value else [np.inf] * 3
         )
         margin.view.announce({"probability": (value, max(most - value, value - least))})
-        with np.errstate(divide="ignore", invalid="ignore"):
-            need = weights * np.nan_to_num(ndtr(-2 * SURE * np.abs(middle) / (high - low)))
+        chances = wrong_chance(ends)
+        need, allowed = weights * chances, FIT_SHARE * self.rtol
+        correcting = (SURE * (weights @ np.sqrt(chances)) / (AIM * allowed * value)) ** 2 if value else math.inf
         # A fit that is sure of every sign is tested where it is closest to the limit.
         need += weights * (np.abs(middle) <= np.quantile(np.abs(middle), 0.05)) * (0.01 if need.any() else 1)
         candidates = self.inputs.from_normal(z[rng.choice(len(z), count, p=need / need.sum())])
-        doubt = max(below, above, moved) / (FIT_SHARE * self.rtol)
-        return Finding(ProbabilityBounds(fit, value, below, above), doubt, candidates, self._unexplored(x, value))
+        answer, doubt = ProbabilityBounds(fit, value, below, above), max(below, above, moved) / allowed
+        return Finding(answer, doubt, candidates, self._unexplored(x, value), correcting)
+
+    def corrected(self, found: Finding, run: Round, count: int, rng: np.random.Generator) -> Finding:
+        fit = found.answer.fit
+        z, weights = self._pool(fit, max(POPULATION, POOL_A_RUN * count), rng)
+        ends = self._band(fit, x := self.inputs.from_normal(z))
+        need, value = weights * np.sqrt(wrong_chance(ends)), weights @ (ends[1] < 0)
+        if not (need.any() and value):
+            return replace(found, doubt=math.inf)
+        x, values = run(x[rng.choice(len(x), count, p=need / need.sum())])
+        shift, reach = corrected(self.margin.of(values[self.margin.output][:, 0]), self._band(fit, x), need.sum())
+        share = reach / (value + shift) if value + shift > 0 else math.inf
+        answer = ProbabilityBounds(fit, value, share, share, float(1 + shift / value))
+        return replace(found, answer=answer, doubt=share / (FIT_SHARE * self.rtol))
+
+    def _band(self, fit: Emulator, x: Array) -> Array:
+        ends = np.sort(self.margin.of(fit.band(x)), axis=0)
+        # Among failed runs the margin may have either sign.
+        return np.where(np.isnan(ends), np.array([[-1], [0], [1]]) * np.finfo(float).tiny, ends)
+
+    def _pool(self, fit: Emulator, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Return weighted normal scores about the widest event that the fit allows, so that new regions draw some."""
+
+        def least(z: Array) -> Array:
+            return self._band(fit, self.inputs.from_normal(z))[0]
+
+        widest = importance_sampling(least, self.inputs.dimension, size, 0.05, 12 * size, rng)
+        return widest.points, widest.weights
 
     def _unexplored(self, x: Array, probability: float) -> int:
         """Return about how many more exploring runs it takes. A cheaper fidelity's runs count."""

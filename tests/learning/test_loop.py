@@ -100,3 +100,10 @@ def test_a_region_where_runs_fail_may_be_on_either_side():
     ensemble = ensemble_of(lambda a, b: np.where(a > 3.1, np.nan, a), a=NORMAL, b=NORMAL)
     result = uq.reliability(ensemble, direct=False, budget=150, **KEYS)
     assert holds(result, stats.norm.sf(3)) and result.failed and not result.converged
+
+
+def test_a_corner_that_no_fit_follows_is_corrected_by_weighted_runs():
+    model = one_at_a_time(lambda a, b, c: 3 + min(a - 1.5, b - 1.2, c - 1), a=NORMAL, b=NORMAL, c=NORMAL)
+    result = uq.reliability(model, rtol=0.2, **KEYS)
+    assert result.converged and holds(result, stats.norm.sf([1.5, 1.2, 1]).prod())
+    assert result.evaluations == result["y"].check.runs < 300
