@@ -152,7 +152,9 @@ class Correction:
             if abs(sum(weights)) > 1e-9:
                 members, weights = [target, *members], [-sum(weights), *weights]
             found.append(
-                replace(group, members=members, weights=weights, refits=refits, shapes_the_fit=group is largest)
+                replace(
+                    group, members=members, weights=weights, refits=refits, shapes_the_fit=group is largest, plain=group
+                )
             )
         return found
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neptune_uq.core.arrays import Array, IntArray
+from neptune_uq.estimators import jumps
 
 # Shapes that need no precision, such as how dense the values are about a limit, are read from this many rows.
 HEAD_ROWS = 4096
@@ -31,7 +32,7 @@ class GroupValues:
     `masses` sum to 1. `blocks` are the bounds of rows that are evenly spread among themselves, as quasi-random ones
     are. `refines` says that this is a finer difference of the same kind as the group before. The members of `refits`
     are the output as each fold's fit of this group would have it, at common points. One group `shapes_the_fit`: the
-    surrogate has its tails from that one's runs.
+    surrogate has its tails from that one's runs. `plain` is the same group before a surrogate was taken off.
     """
 
     members: Sequence[Array]
@@ -41,6 +42,7 @@ class GroupValues:
     refines: bool = False
     refits: "GroupValues | None" = None
     shapes_the_fit: bool = False
+    plain: "GroupValues | None" = None
 
     @classmethod
     def of(cls, members: Sequence[Array], weights: Sequence[float]) -> "GroupValues":
@@ -105,6 +107,21 @@ class EmpiricalDistribution:
         group = max(self.groups, key=lambda group: (not group.is_difference, len(group))).head
         return GroupValues(group.members[-1:], (1.0,), group.masses)
 
+    @cached_property
+    def jump(self) -> Array | float:
+        """The step, or else the height of each entry's jump where fidelities are compared. It is 0 if there is none."""
+        plain = [group.plain.head for group in self.groups if group.plain] or [group.head for group in self.groups]
+        if self.step is not None or all(len(group.members) == 1 for group in plain):
+            return self.step or 0.0
+        values = max(plain, key=len).members[-1]
+        signs = [jumps.change_that_stands_apart(group.combined) for group in plain if group.is_difference]
+        for rows in (group.head for group in self.groups if group.shapes_the_fit):
+            signs.append(
+                jumps.error_that_dwarfs_the_rest(rows.members[0], rows.combined / rows.weights[-1], rows.masses)
+            )
+        height = np.max([jumps.widest_clear_gap(values), *signs], axis=0)
+        return np.where(height > jumps.LEAST_HEIGHT * values.std(axis=0), height, 0)
+
     def quantile(self, levels: Array | float) -> Array:
         """Return the quantile of each entry, at one level or at one for each entry; or of one entry, at many.
 
@@ -130,13 +147,3 @@ class EmpiricalDistribution:
         masses = np.concatenate([weight * group.masses for group in self.groups for weight in group.weights])
         order = np.argsort(values, axis=0)
         return np.take_along_axis(values, order, axis=0), np.cumsum(masses[order], axis=0)
-
-
-def step_of(members: Sequence[Array]) -> float | None:
-    """Return the smallest gap between the values of an output that takes few of them, or None if it takes many."""
-    heads = [y[:64, :256] for y in members]
-    distinct = np.unique(np.concatenate([head.ravel() for head in heads]))
-    if len(distinct) == 1:
-        # Nothing but zeros, or nothing but ones, may be a flag that has yet to change.
-        return float(distinct[0] in (0, 1))
-    return float(np.diff(distinct).min()) if len(distinct) <= max(map(len, heads)) / 4 else None

@@ -9,7 +9,8 @@ import numpy as np
 
 from neptune_uq.core.arrays import Array, BoolArray
 from neptune_uq.core.errors import StudyError
-from neptune_uq.estimators.distribution import EmpiricalDistribution, GroupValues, step_of
+from neptune_uq.estimators.distribution import EmpiricalDistribution, GroupValues
+from neptune_uq.estimators.jumps import step_of
 from neptune_uq.estimators.levels import LevelStatistics, summarise
 from neptune_uq.estimators.statistics import Estimate, Statistic, statistic_named
 from neptune_uq.estimators.unseen import uncertainties_of
@@ -21,12 +22,13 @@ class Measurement:
     """A statistic, with a column for each entry of a field or knot of a curve.
 
     `levels` describe the groups' scores, and `uncertainties` their means. `slope` turns an
-    error in the mean score into one in the statistic. The bias is read from the `smoothed` scores.
+    error in the mean score into one in the statistic, and `tangent` a shift. The bias is read from `smoothed` scores.
     `probes` describe further groups, which are not in the sum.
     """
 
     value: Array
     slope: Array
+    tangent: Array
     bounded: BoolArray
     knots: Array | None
     levels: tuple[LevelStatistics, ...]
@@ -49,7 +51,10 @@ def estimate(
     smoothed = tuple(
         summarise(group, ramp) if ramp is not score and group.is_difference else own for group, own in pairs
     )
-    return Measurement(value, slope * ones, bounded & (ones > 0), score.knots, levels, uncertainties, smoothed, probed)
+    # The slope is widened with the interval, and a shift must not be.
+    tangent = score.direction * np.minimum(slope, score.finish(mean, 0 * ones).slope) * ones
+    linearised = value, slope * ones, tangent, bounded & (ones > 0)
+    return Measurement(*linearised, score.knots, levels, uncertainties, smoothed, probed)
 
 
 def side_by_side(pieces: Sequence[Any]) -> Any:

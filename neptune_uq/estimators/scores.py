@@ -54,8 +54,8 @@ class Score:
         return np.square(self.of(y + size / 2, centring) - self.of(y - size / 2, centring))
 
     def jump(self) -> Array | float:
-        """Return how far the score changes when an output with few values takes one that it has not yet shown."""
-        return self.distribution.step or 0.0
+        """Return how far the score changes when the output jumps."""
+        return self.distribution.jump
 
     def finish(self, mean: Array, half_width: Array) -> Linearised:
         return Linearised(mean)
@@ -98,7 +98,7 @@ class MeanPlusStd(Variance):
         return y + self.slope * super().of(y, centring)
 
     def jump(self) -> Array | float:
-        return (self.distribution.step or 0.0) + np.abs(self.slope) * super().jump()
+        return self.distribution.jump + np.abs(self.slope) * super().jump()
 
     def finish(self, mean: Array, half_width: Array) -> Linearised:
         spread = self.factor * self.distribution.std

@@ -10,9 +10,10 @@ import numpy as np
 from neptune_uq.core.arrays import Array
 from neptune_uq.estimators.convergence import Bias, Difference
 from neptune_uq.estimators.correction import Correction, TermRuns
-from neptune_uq.estimators.distribution import EmpiricalDistribution, step_of
+from neptune_uq.estimators.distribution import EmpiricalDistribution
 from neptune_uq.estimators.estimate import Measurement, estimate, side_by_side
 from neptune_uq.estimators.goal import Goal
+from neptune_uq.estimators.jumps import step_of
 from neptune_uq.estimators.plan import Plan
 from neptune_uq.estimators.refitting import refitting_shift
 from neptune_uq.estimators.scores import AtMost
@@ -60,7 +61,7 @@ class Quantity:
     def value(self) -> Array:
         # The shift is trusted only as far as the held-out runs bear it out.
         shift = np.clip(self.shift, -self.run_error, self.run_error)
-        return self.found.value + shift + self.statistic.kind.direction * self._bias.centre
+        return self.found.value + shift + self.found.tangent * self._bias.centre
 
     @property
     def size(self) -> float:
@@ -105,17 +106,16 @@ class Quantity:
 
     @cached_property
     def _bias(self) -> Bias:
-        of_the_score = self.plan.bias(self.differences, self.plain.probes, self.one_sided)
-        return Bias(*(self.found.slope * part for part in of_the_score))
+        return self.plan.bias(self.differences, self.plain.probes, self.one_sided)
 
     @property
     def bias(self) -> Array:
-        return self._bias.size
+        return self.found.slope * self._bias.size
 
     @property
     def sure_bias(self) -> Array:
         """The part of the bias that noise in the level means cannot explain."""
-        return self._bias.sure
+        return self.found.slope * self._bias.sure
 
     @cached_property
     def failure_errors(self) -> list[Array]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from neptune_uq.core.arrays import Array
 from neptune_uq.estimators.distribution import GroupValues
+from neptune_uq.estimators.jumps import SPARSE_TAIL
 from neptune_uq.estimators.levels import LevelStatistics
 from neptune_uq.estimators.scores import AtMost, Score, nearness
 from neptune_uq.numerics.intervals import MeanUncertainty
@@ -25,8 +26,6 @@ FEWEST_NEIGHBOURS = 6
 # grow faster, since it cannot see a tail curve: with 0, 3, 5 and 8, the cvar of a log-normal sum of 20 inputs was
 # covered 72%, 82%, 90% and 100% of the time.
 FIT_GROWTH, DIFFERENCE_GROWTH = 7.0, 1.0
-# In this share of each tail, the values lie far apart with no jump between them.
-SPARSE_TAIL = 0.05
 
 
 def uncertainties_of(score: Score, levels: Sequence[LevelStatistics]) -> tuple[MeanUncertainty, ...]:
@@ -48,16 +47,20 @@ def uncertainties_of(score: Score, levels: Sequence[LevelStatistics]) -> tuple[M
 
 
 def rare_events(score: Score) -> list[Array | float]:
-    """Return the variance of changes that no row showed, in a plain probability or an output with few values."""
-    step, chance, missed = score.distribution.step, math.inf, list[Array | float]()
-    for group in score.distribution.groups:
+    """Return the variance of changes that no row showed, in a plain probability or an output that jumps."""
+    distribution, missed = score.distribution, list[Array | float]()
+    chance: Array | float = math.inf
+    for group in distribution.groups:
+        plain = group.plain or group
+        is_count = distribution.step is not None or (isinstance(score, AtMost) and not group.is_difference)
+        jumps = is_count | (len(plain.members) > 1) & (np.asarray(distribution.jump) > 0)
         missed.append(0.0)
-        if step is not None or (isinstance(score, AtMost) and not group.is_difference):
+        if jumps.any():
             mass = float(np.median(group.head.masses)) * len(group.head) / len(group)
-            # A finer difference of an output with few values is taken to change it at most half as often.
-            chance = min(UNSEEN_EVENTS * mass, chance / 2 if group.refines else math.inf)
-            missed[-1] = _variance_of_events(chance, mass) * np.square(score.jump())
-            chance += float((group.masses @ (np.abs(group.combined) > step / 2)).max()) if step else 0.0
+            # A finer difference is taken to make the output jump at most half as often.
+            chance = np.minimum(UNSEEN_EVENTS * mass, chance / 2 if group.refines else math.inf)
+            missed[-1] = jumps * _variance_of_events(chance, mass) * np.square(score.jump())
+            chance = chance + plain.masses @ (np.abs(plain.combined) > distribution.jump / 2)
     return missed
 
 
@@ -78,7 +81,9 @@ def near_the_limits(score: Score, levels: Sequence[LevelStatistics]) -> list[Arr
     for group, size, level in zip(groups, sizes, levels):
         mean_square = reference.masses @ score.mean_square_change(reference.members[0], size, blur)
         mass = _mean_near(group.head.masses[:, None], group.head, limits, errors) * len(group.head) / len(group)
-        missed.append(np.maximum(mean_square * mass - level.uncertainty.variance * level.gain, 0))
+        # The chance that an indicator changes is only predicted, and may be twice as high.
+        variance = _variance_of_events(2 * mean_square, mass) / 2 if isinstance(score, AtMost) else mean_square * mass
+        missed.append(np.maximum(variance - level.uncertainty.variance * level.gain, 0))
     return missed
 
 

@@ -25,7 +25,9 @@ def test_each_tail_beyond_the_rows_adds_its_squared_mean_error(shapes_the_fit, g
     score, group = corrected(
         [-2] + [0] * 96 + [3] * 3, np.linspace(-1, 1, 401)[1:], 0.01, shapes_the_fit=shapes_the_fit
     )
-    below, above = (0.01 * (1 + growth * distance / score.distribution.std) for distance in (1.005, 2))
+    # A difference between levels is placed by its coarser member.
+    distances = np.array([1.005, 2]) + np.array([-0.01, -0.01]) * (not shapes_the_fit)
+    below, above = 0.01 * (1 + growth * distances / score.distribution.std)
     assert unseen.away_from_the_rows(score, group) == pytest.approx((0.01 * below) ** 2 + (0.03 * above) ** 2)
 
 
