@@ -6,7 +6,7 @@ surrogate, and on one level or many, they differ only in what the groups hold.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -113,13 +113,15 @@ class EmpiricalDistribution:
         plain = [group.plain.head for group in self.groups if group.plain] or [group.head for group in self.groups]
         if self.step is not None or all(len(group.members) == 1 for group in plain):
             return self.step or 0.0
-        values = max(plain, key=len).members[-1]
-        signs = [jumps.change_that_stands_apart(group.combined) for group in plain if group.is_difference]
+        values, draws = max(plain, key=len).members[-1], self.reference
+        middle = partial(jumps.in_the_middle, draws=draws.members[0], masses=draws.masses)
+        signs = [jumps.widest_clear_gap(values)]
+        for rows in (group for group in plain if group.is_difference):
+            signs.append(jumps.change_that_stands_apart(rows.combined, middle(rows.members).any(axis=0)))
         for rows in (group.head for group in self.groups if group.shapes_the_fit):
-            signs.append(
-                jumps.error_that_dwarfs_the_rest(rows.members[0], rows.combined / rows.weights[-1], rows.masses)
-            )
-        height = np.max([jumps.widest_clear_gap(values), *signs], axis=0)
+            errors = rows.combined / rows.weights[-1]
+            signs.append(jumps.error_that_dwarfs_the_rest(errors, middle(rows.members).all(axis=0), rows.masses))
+        height = np.max(signs, axis=0)
         return np.where(height > jumps.LEAST_HEIGHT * values.std(axis=0), height, 0)
 
     def quantile(self, levels: Array | float) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from neptune_uq.core.arrays import Array
+from neptune_uq.core.arrays import Array, BoolArray
 
 # A gap is clear if it is wider than this many on each side of it together, as one in 256 is by chance.
 GAPS_BESIDE = 4
@@ -41,17 +41,22 @@ def widest_clear_gap(values: Array) -> Array:
     return np.max(gaps, axis=0, where=gaps > spans / 2, initial=0)
 
 
-def change_that_stands_apart(differences: Array) -> Array:
+def in_the_middle(values: Sequence[Array], draws: Array, masses: Array) -> BoolArray:
+    """Return which of some (rows, entries) values lie in neither tail of some weighted draws."""
+    low, high = np.quantile(draws, [SPARSE_TAIL, 1 - SPARSE_TAIL], axis=0, weights=masses, method="inverted_cdf")
+    return (low <= np.array(values)) & (np.array(values) <= high)
+
+
+def change_that_stands_apart(differences: Array, counted: BoolArray) -> Array:
     """Return the height of the jump that shows as a few large changes between two levels, or 0."""
-    sizes = np.sort(np.abs(differences - np.median(differences, axis=0)), axis=0)[len(differences) // 2 :]
-    return np.max(sizes[1:], axis=0, where=sizes[1:] > APART * sizes[:-1], initial=0)
+    sizes = np.abs(differences - np.median(differences, axis=0))
+    order = np.argsort(sizes, axis=0)[len(differences) // 2 :]
+    sizes, counted = (np.take_along_axis(own, order, axis=0) for own in (sizes, counted))
+    return np.max(sizes[1:], axis=0, where=counted[1:] & (sizes[1:] > APART * sizes[:-1]), initial=0)
 
 
-def error_that_dwarfs_the_rest(predicted: Array, errors: Array, masses: Array) -> Array:
-    """Return the height of the jump that shows as a few large errors of a fit, away from the tails, or 0."""
-    low, high = np.quantile(predicted, [SPARSE_TAIL, 1 - SPARSE_TAIL], axis=0, weights=masses, method="inverted_cdf")
-    sizes = np.abs(errors) * ((low <= predicted) & (predicted <= high))
-    # The tails' rows now have no error, which moves the others' percentiles up.
-    levels = 2 * SPARSE_TAIL + (1 - 2 * SPARSE_TAIL) * np.array([0.5, 0.98])
-    usual, large = np.quantile(sizes, levels, axis=0, weights=masses, method="inverted_cdf")
-    return sizes.max(axis=0) * (large > DWARFING * usual)
+def error_that_dwarfs_the_rest(errors: Array, counted: BoolArray, masses: Array) -> Array:
+    """Return the height of the jump that shows as a few large errors of a fit, or 0."""
+    sizes, weights = np.abs(errors), masses[:, None] * counted + np.finfo(float).tiny
+    usual, large = np.quantile(sizes, [0.5, 0.98], axis=0, weights=weights, method="inverted_cdf")
+    return np.max(sizes, axis=0, where=counted, initial=0) * (large > DWARFING * usual)

@@ -99,6 +99,9 @@ def _best_first_level(allocator: SampleAllocator) -> int:
     learnt = alone * (counts * singly / paid) ** ((power - 1) / 2)
     # Levels have much the same variance, and the first has by far the most runs to show it.
     alone = np.maximum(learnt, alone[0] * (counts[0] * singly / paid) ** ((power - 1) / 2))
+    for level in range(2, len(alone)):
+        # A level is no easier to fit than the one before, but for their difference. Its few runs may say otherwise.
+        alone[level] = max(alone[level], alone[level - 1] - steps[level])
     work = alone * np.sqrt(singly) + np.r_[np.cumsum((steps * np.sqrt(allocator.costs))[:0:-1])[::-1], 0]
     total = min(allocator.needed() or math.inf, allocator.spent + allocator.left)
     shares = (work / (work[0] or 1)) ** (2 / power) + (paid - counts * singly) / total

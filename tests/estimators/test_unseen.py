@@ -44,7 +44,7 @@ def test_a_flags_finer_levels_each_change_it_half_as_often():
     finer = [GroupValues(same, (-1.0, 1.0), np.full(10, 0.1), refines=k > 0) for k in range(4)]
     missed = unseen.rare_events(Score(EmpiricalDistribution([first, *finer], step=1.0)))
     # Chances of 0.2, 0.1, 0.05 and 0.025. Below one event in ten rows, the error is the chance itself.
-    assert np.array(missed[1:]) == pytest.approx([0.2 / 10, 0.1 / 10, 0.05**2, 0.025**2])
+    assert np.hstack(missed[1:]) == pytest.approx([0.2 / 10, 0.1 / 10, 0.05**2, 0.025**2])
 
 
 def test_a_tail_that_curves_beyond_the_runs_is_covered_in_many_inputs():
