@@ -34,7 +34,7 @@ RESOLUTION = 1e-10
 
 
 @storable("haar_term")
-class Term(NamedTuple):
+class HaarTerm(NamedTuple):
     """The product of each column to its power, within a box.
 
     A jump is known only to lie between two runs, so each side of the box is a straight ramp from one to the other:
@@ -53,7 +53,7 @@ class Term(NamedTuple):
 @storable("haar_expansion")
 @dataclass(frozen=True, eq=False)
 class HaarExpansion:
-    terms: tuple[Term, ...]
+    terms: tuple[HaarTerm, ...]
     coefficients: Array
     bounds: tuple[float, float]
 
@@ -131,7 +131,7 @@ def fit_haar(z: Array, y: Array, max_terms: int = 60) -> HaarExpansion:
     That is 2 log(candidates) times the residual variance (Donoho and Johnstone, 1994).
     """
     rows, columns = z.shape
-    terms = [Term(np.zeros(columns, int), np.zeros((0, 3)))]
+    terms = [HaarTerm(np.zeros(columns, int), np.zeros((0, 3)))]
     axes, rest, penalty = [np.full(rows, rows**-0.5)], y - y.mean(), 2 * math.log(rows * columns)
     floor, order = RESOLUTION**2 * (y @ y), np.argsort(z.T, axis=1, kind="stable")
 
@@ -175,7 +175,7 @@ class _Parent:
     For each column, they are a cut after each of the runs in its box, in their order, and then the powers.
     """
 
-    def __init__(self, term: Term, z: Array, order: Array, axes: list[Array]) -> None:
+    def __init__(self, term: HaarTerm, z: Array, order: Array, axes: list[Array]) -> None:
         values = term(z)
         self.term, self.order = term, order[values[order] != 0].reshape(len(order), -1)
         self.z, self.values = np.take_along_axis(z.T, self.order, 1), values[self.order]
@@ -198,7 +198,7 @@ class _Parent:
     def remove(self, axis: Array) -> None:
         self.left -= self.products(axis) ** 2
 
-    def best(self, rest: Array) -> tuple[float, list[Term]]:
+    def best(self, rest: Array) -> tuple[float, list[HaarTerm]]:
         """Return the largest fall in the squared error, and the term that gives it. A cut comes with its other side."""
         gains = self.products(rest) ** 2 / np.where(self.left > self.least, self.left, np.inf)
         column, place = np.unravel_index(gains.argmax(), gains.shape)
@@ -206,4 +206,4 @@ class _Parent:
         if (power := place + 1 - self.z.shape[1]) > 0:
             return gains.max(), [term._replace(powers=term.powers + power * own)]
         ends = self.z[column, place : place + 2]
-        return gains.max(), [Term(term.powers, np.r_[term.ramps, [[column, *side]]]) for side in (ends[::-1], ends)]
+        return gains.max(), [HaarTerm(term.powers, np.r_[term.ramps, [[column, *side]]]) for side in (ends[::-1], ends)]

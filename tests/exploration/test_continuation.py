@@ -122,3 +122,32 @@ def test_detachment_agrees_with_direct_solves_and_its_grids_folds_are_not_report
     assert branch.unconfirmed_folds and not branch.folds
     # The state is unstable just where the curve runs backwards.
     assert np.array_equal(branch.stable[:-1], np.diff(branch.values) > 0)
+
+
+class TwoOutputs(Bratu):
+    inputs = uq.Inputs(rate=1.0, pair=uq.Uniform(low=0, high=1, size=2))
+
+    def steady_equations(self, cells=6):
+        equations = BratuEquations(cells)
+        equations.outputs = lambda u, x: {"peak": u.max(), "profile": u}
+        return equations
+
+
+@pytest.mark.parametrize(("outputs", "kept"), [(None, ["peak", "profile"]), ("peak", ["peak"])])
+def test_only_the_outputs_that_are_named_are_kept(outputs, kept):
+    branch = uq.continuation(uq.Ensemble(TwoOutputs()), vary="rate", start=1.0, stop=4.0, step=0.5, outputs=outputs)
+    assert list(branch.outputs) == list(branch.folds[0].outputs) == kept
+
+
+@pytest.mark.parametrize(
+    ("solver", "keys", "error", "message"),
+    [
+        (TwoOutputs(), {"stop": 1.0}, uq.StudyError, "two different, finite numbers"),
+        (TwoOutputs(), {"vary": "pair"}, uq.StudyError, "several components"),
+        (TwoOutputs(), {"start": 9.0}, uq.ModelFailures, "does not converge at rate = 9"),
+        (lambda x: {}, {}, uq.StudyError, "needs a model with a `steady_equations`"),
+    ],
+)
+def test_a_curve_that_cannot_be_started_is_refused(solver, keys, error, message):
+    with pytest.raises(error, match=message):
+        uq.continuation(uq.Ensemble(solver, TwoOutputs.inputs), **{"vary": "rate", "start": 1.0, "stop": 2.0} | keys)

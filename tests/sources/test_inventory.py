@@ -43,3 +43,22 @@ def test_a_methods_own_runs_do_not_hide_those_stored_after_them():
     uq.mc(ensemble, samples=32)
     ensemble.sample(32)
     assert uq.mc(ensemble, samples=64).groups[0].samples == 64 == len(calls)
+
+
+def test_fewer_samples_than_are_stored_run_nothing():
+    ensemble = counting(calls := [])
+    uq.pce(ensemble, samples=40)
+    assert uq.pce(ensemble, samples=25).evaluations == 25 and len(calls) == 40
+
+
+def test_runs_of_an_input_that_has_become_discrete_count_for_nothing():
+    ensemble = counting(calls := [])
+    uq.mc(ensemble, samples=32, **TEXTBOOK)
+    uq.mc(ensemble.using(inputs=ensemble.inputs.replace(a=uq.Categorical(values=[0.25, 0.5]))), samples=32, **TEXTBOOK)
+    assert len(calls) == 64
+
+
+def test_an_output_whose_shape_changes_with_the_fidelity_is_refused():
+    model = uq.Model(lambda x, n: {"y": np.full(n, x["a"])}, fidelities=[{"n": 2, "cost": 1}, {"n": 4, "cost": 2}])
+    with pytest.raises(uq.StudyError, match=r"\(2,\) at n ?= ?2, and \(4,\) at"):
+        uq.mlmc(uq.Ensemble(model, uq.Inputs(a=UNIT)), budget=200, **TEXTBOOK)

@@ -4,6 +4,7 @@ from scipy.signal import lfilter
 
 import neptune_uq as uq
 from neptune_uq.archive.recorder import Recorder
+from neptune_uq.surrogates import reservoir
 from support import NORMAL, UNIT, ensemble_of, shown
 
 STEPS = 60
@@ -38,3 +39,24 @@ def test_a_pulse_that_every_run_shares_needs_no_input():
 def test_a_number_is_refused(outputs):
     with pytest.raises(uq.StudyError, match='"y" is none'):
         uq.reservoir(ensemble_of(lambda a: a, a=UNIT), samples=10, outputs=outputs)
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_the_states_follow_the_leaky_ring_and_the_readout_is_least_squares(timed):
+    rng = np.random.default_rng(0)
+    z, y, weights, biases = (
+        rng.normal(size=(7, 5)),
+        rng.normal(size=(7, 5)),
+        rng.normal(size=(1, 3)),
+        rng.normal(size=3),
+    )
+    network, states = (
+        reservoir.EchoStateNetwork(np.arange(5)[:, None], weights, biases, 0.3, None, None),
+        [0 * z[:, :3]],
+    )
+    for drive in z.T:
+        ring = reservoir.RADIUS * states[-1][:, [2, 0, 1]]
+        states.append(0.7 * states[-1] + 0.3 * np.tanh(drive[:, None] * weights + biases + ring))
+    matrix = np.c_[np.vstack(states[1:]), np.eye(5).repeat(7, axis=0) if timed else np.ones(35)]
+    (fit,) = reservoir._Sums(network, z, y).solved(timed, [1e-14])
+    assert fit(z).T.ravel() == pytest.approx(matrix @ np.linalg.lstsq(matrix, y.T.ravel())[0])
