@@ -85,6 +85,16 @@ def factors_used(expansion: Expansion, columns: BoolArray) -> BoolArray:
     return (expansion.indices[1:] > 0).astype(float) @ columns.T > 0
 
 
+def pair_shares(blend: Blend, redraws: Redraws, readouts: Sequence[Readout]) -> Array:
+    """Return each pair's largest share of any output, going by the control variates. It is empty if none is wanted."""
+    columns, found = redraws.factors.columns[:, blend.hierarchy.encoding.columns], []
+    for control in (readout.control for readout in readouts):
+        squares = np.square(control.coefficients[1:]).sum(axis=1, keepdims=True)
+        parts = redraws.exact_parts(factors_used(control, columns), squares)
+        found.append(parts.get("second_order", squares[:0])[:, 0] / (squares.sum() or 1))
+    return np.max(found, axis=0)
+
+
 class _Sets(NamedTuple):
     """Some sets of one Sobol sequence, for one fit. `origins` are where they start, if not at draws."""
 

@@ -8,7 +8,8 @@ from neptune_uq.core.surrogate import Surrogate
 from neptune_uq.numerics.jackknife import Estimate
 from neptune_uq.numerics.shares import Reference
 from neptune_uq.sensitivity.blend_sums import factors_used
-from neptune_uq.sensitivity.indices import SobolIndices, allowing_for
+from neptune_uq.sensitivity.indices import SobolIndices
+from neptune_uq.sensitivity.other_fits import FitError
 from neptune_uq.sensitivity.ranking import ranked
 from neptune_uq.sensitivity.redraws import Hybrids
 from neptune_uq.surrogates.low_rank import LowRank
@@ -17,7 +18,7 @@ from neptune_uq.surrogates.stand_in import StandIn
 
 def closed_forms(stand_in: StandIn, redraws: Hybrids) -> dict[str, SobolIndices]:
     """Return the indices of the outputs whose fit has a formula for the very quantity, under the very inputs."""
-    fit, found = stand_in.surrogate, {}
+    fit, fit_error, found = stand_in.surrogate, FitError(stand_in, redraws), {}
     if fit is None or stand_in.inputs != fit.inputs:
         return {}
     for name in chosen_names(stand_in.outputs, fit.outputs):
@@ -25,11 +26,10 @@ def closed_forms(stand_in: StandIn, redraws: Hybrids) -> dict[str, SobolIndices]
             reference, parts = known
             variance, error = parts.pop("variance"), stand_in.error(name)
             shares = {kind: reference.shares(each, variance) for kind, each in parts.items()}
-            measures = {kind: allowing_for(error, Estimate(value, value, value)) for kind, value in shares.items()}
+            exact, variance = {kind: Estimate(s, s, s) for kind, s in shares.items()}, reference.variance(variance)
+            measures = fit_error.added(name, exact, variance)
             labels, shape = redraws.factors.labels, np.shape(fit[name].mean)
-            found[name] = ranked(
-                SobolIndices, labels, shape, {**measures, "variance": reference.variance(variance)}, error
-            )
+            found[name] = ranked(SobolIndices, labels, shape, {**measures, "variance": variance}, error)
     return found
 
 

@@ -19,7 +19,8 @@ from neptune_uq.core.arrays import Array
 from neptune_uq.core.method import chosen_names
 from neptune_uq.numerics.intervals import MeanUncertainty, half_width
 from neptune_uq.numerics.jackknife import Estimate
-from neptune_uq.sensitivity.blend_sums import Readout, own_parts, projections, readouts_of
+from neptune_uq.numerics.shares import Reference
+from neptune_uq.sensitivity.blend_sums import own_parts, pair_shares, projections, readouts_of
 from neptune_uq.sensitivity.indices import allowing_for
 from neptune_uq.sensitivity.redraws import Redraws
 from neptune_uq.surrogates.automatic import Blend
@@ -63,8 +64,9 @@ def corrected_shares(
     assert isinstance(blend, Blend)
     entropies = rng.integers(2**62, size=2 + len(blend.points)).tolist()
     readouts, found = readouts_of(blend, names, entropies.pop()), {}
+    with_pairs = redraws.with_largest(pair_shares(blend, redraws, readouts))
     projected = {
-        k: dict(zip(names, projections(blend, redraws, readouts, points, entropies.pop(), map_sets)))
+        k: dict(zip(names, projections(blend, with_pairs, readouts, points, entropies.pop(), map_sets)))
         for k, points in enumerate(blend.points)
         if len(points.x)
     }
@@ -72,19 +74,22 @@ def corrected_shares(
         for name, readout, own in zip(names, readouts, parts):
             held_out, mean = blend[name].held_out, own.pop("mean").mean(axis=0)
             logged = name in blend.logged and len(held_out) == 1
-            runs = {k: _Runs.of(held_out[k], each[name], readout, mean, logged) for k, each in projected.items()}
-            found[name] = _shares(own, runs, readout, len(held_out))
+            runs = {
+                k: HeldOutRuns.of(held_out[k], each[name], readout.reference, readout.axes, mean, logged)
+                for k, each in projected.items()
+            }
+            found[name] = shares_from(own, runs, readout.reference, len(held_out), with_pairs)
         if all(each.own_error <= max(OWN_SHARE * each.half_width, RESOLUTION) for each in found.values()):
             break
     return found
 
 
 @dataclass(frozen=True)
-class _Runs:
+class HeldOutRuns:
     """One part's held-out runs. Each array has a row for each run.
 
     Over all parts, the means of `squares` add up to E[r^2] if they are `telescoping`, and those of `cross` to
-    2 E[r (g - E g)].
+    2 E[r (g - E g)]. `projected` holds g and each M g in coordinates along the `axes`, or with none, as they are.
     """
 
     masses: Array
@@ -93,11 +98,20 @@ class _Runs:
     cross: Array
     telescoping: bool
     projected: Mapping[str, Array]
+    axes: Array | None
 
     @classmethod
-    def of(cls, held: HeldOut, projected: Mapping[str, Array], readout: Readout, mean: Array, logged: bool) -> "_Runs":
+    def of(
+        cls,
+        held: HeldOut,
+        projected: Mapping[str, Array],
+        reference: Reference,
+        axes: Array | None,
+        mean: Array,
+        logged: bool,
+    ) -> "HeldOutRuns":
         assert held.weights is not None
-        rows, unit = slice(min(len(held.actual), len(projected["value"]))), readout.reference.unit
+        rows, unit = slice(min(len(held.actual), len(projected["value"]))), reference.unit
         actual, predicted = held.actual[rows], held.predicted[rows]
         misses = (np.log(actual / predicted) if logged else actual - predicted) / unit
         coarser = 0 if held.coarser_miss is None else held.coarser_miss[rows] / unit
@@ -105,15 +119,34 @@ class _Runs:
             held.weights[rows] / held.weights[rows].sum(),
             misses,
             misses * (misses + 2 * coarser),
-            2 * misses * (projected["value"][rows] @ readout.axes - mean),
+            2 * misses * (_along(projected["value"][rows], axes) - mean),
             held.coarser_miss is not None,
             {kind: each[rows] for kind, each in projected.items()},
+            axes,
         )
 
+    def products(self, kind: str, factor: int) -> Array:
+        """Return 2 r M g."""
+        return 2 * self.misses * _along(self.projected[kind][:, factor], self.axes)
 
-def _shares(own: dict[str, Array], by_part: Mapping[int, _Runs], readout: Readout, parts: int) -> Shares:
-    """Return an output's shares from the blocks of its surrogate's own parts, and from its runs."""
-    runs, reference, fit_variances = list(by_part.values()), readout.reference, own.pop("variance")
+
+def _along(coordinates: Array, axes: Array | None) -> Array:
+    return coordinates if axes is None else coordinates @ axes
+
+
+def shares_from(
+    own: dict[str, Array],
+    by_part: Mapping[int, HeldOutRuns],
+    reference: Reference,
+    parts: int,
+    redraws: Redraws,
+    seen: bool = False,
+) -> Shares:
+    """Return an output's shares from the blocks of its surrogate's own parts, and from its runs.
+
+    If the fit behind their M g had `seen` those runs, the intervals allow for that: see other_fits.py.
+    """
+    runs, fit_variances = list(by_part.values()), own.pop("variance")
     missed = _missed_variance(runs)
     variance = np.maximum(fit_variances.mean(axis=0) + sum(r.masses @ r.cross for r in runs) + missed, missed)
 
@@ -128,17 +161,13 @@ def _shares(own: dict[str, Array], by_part: Mapping[int, _Runs], readout: Readou
     worst, own_error, blame = 0.0, 0.0, np.zeros(parts)
     for kind, blockwise in own.items():
         fit_shares = relative(blockwise)
-        if kind not in runs[0].projected:
+        if of_pairs := kind == "second_order":
             fitted = np.nan_to_num(fit_shares / of_variance[0].mean(axis=0), nan=0) + 0 * gap
             spread = half_width([_uncertainty(masses[0], fitted)])
             measures[kind] = allowing_for(np.sqrt(gap), Estimate.about(fitted.mean(axis=0), spread))
-            continue
-        found = []
-        for factor in range(blockwise.shape[1]):
-            terms = [
-                fit_shares[:, factor],
-                *(relative(2 * r.misses * (r.projected[kind][:, factor] @ readout.axes)) for r in runs),
-            ]
+        found = np.array(measures[kind]) if of_pairs else np.empty((3, *fit_shares.shape[1:]))
+        for place, factor in enumerate(redraws.largest if of_pairs else range(blockwise.shape[1])):
+            terms = [fit_shares[:, factor], *(relative(r.products(kind, place)) for r in runs)]
             least = sum(mass @ each for mass, each in zip(masses, terms))
             # The error of a ratio, to first order, at each end of the range that the third term leaves.
             below = [_uncertainty(m, t - least * v) for m, t, v in zip(masses, terms, of_variance)]
@@ -148,16 +177,19 @@ def _shares(own: dict[str, Array], by_part: Mapping[int, _Runs], readout: Readou
             # What the fit misses is taken to be shared out as what it explains is.
             with np.errstate(divide="ignore", invalid="ignore"):
                 share = np.nan_to_num(terms[0].mean(axis=0) / of_variance[0].mean(axis=0)).clip(0, 1)
-            ends = least + share * gap, least - half_width(below), least + gap + half_width(above)
-            found.append(value := Estimate(*ends).clipped())
+            low, high = least - half_width(below), least + gap + half_width(above)
+            value = Estimate(least + share * gap, low - 2 * seen * gap, high + 2 * seen * share * gap).clipped()
+            found[:, factor] = value
+            if of_pairs:
+                continue
             own_error = max(own_error, half_width(below[:1])[-1])
             if (reach := max(value.high[-1] - value.value[-1], value.value[-1] - value.low[-1])) > worst:
                 worst, blame[list(by_part)] = reach, _blame(runs, gap[-1], reach)
-        measures[kind] = Estimate(*np.stack(found, axis=1))
+        measures[kind] = Estimate(*found)
     return Shares(measures, worst, blame, own_error)
 
 
-def _missed_variance(runs: Sequence[_Runs]) -> Array:
+def _missed_variance(runs: Sequence[HeldOutRuns]) -> Array:
     """Return Var r. Where no run shows how the parts' misses go together they add up, which widens both ends."""
     each = [r.masses @ r.squares for r in runs]
     square = sum(each) if all(r.telescoping for r in runs[1:]) else np.square(sum(map(np.sqrt, each)))
@@ -171,7 +203,7 @@ def _uncertainty(masses: Array, terms: Array) -> MeanUncertainty:
     return MeanUncertainty.of_sums(len(masses), *sums)
 
 
-def _blame(runs: Sequence[_Runs], gap: float, reach: float) -> Array:
+def _blame(runs: Sequence[HeldOutRuns], gap: float, reach: float) -> Array:
     """Share out an interval's reach among the parts, by what they add to the bounded term and to the sampling error.
 
     Both are judged by the mean square of their misses, which is far steadier than the variance of any one index.

@@ -73,7 +73,7 @@ def allowing_for(error: float | Array | None, shares: Estimate) -> Estimate:
     """Return a surrogate's shares of variance, with intervals that hold for any model within `error` of it.
 
     A share is the squared sine of the angle between the output and a subspace, and a relative error e turns the output
-    by at most arcsin(e). This is for a fit that does not keep what corrected.py needs.
+    by at most arcsin(e). Held-out runs narrow that where they can: corrected.py and other_fits.py.
     """
     value, low, high = shares.clipped()
     if error is None or not np.any(error):

@@ -6,8 +6,9 @@ index. A set that starts at x also gives an unbiased estimate of (M g)(x), which
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from neptune_uq.core.streams import Design
 from neptune_uq.designs.tails import WidenedTails, widened
 from neptune_uq.numerics.pick_freeze import hybrids, picks
 from neptune_uq.sensitivity.factors import Factors
+from neptune_uq.sensitivity.indices import MOST_PAIRS, SMALLEST_PAIR
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,13 @@ class Redraws(ABC):
 
     inputs: Inputs
     factors: Factors
+    largest: tuple[int, ...] = field(default=(), kw_only=True)
+    """The places, among the pairs of factors, of those whose interactions are to be corrected too."""
+
+    def with_largest(self, shares: Array) -> Self:
+        """Return sets that serve for the largest of the pairs' `shares`. Each of those takes one more point a set."""
+        order = np.argsort(-np.nan_to_num(shares), kind="stable")[:MOST_PAIRS]
+        return replace(self, largest=tuple(order[shares[order] >= SMALLEST_PAIR].tolist()))
 
     @property
     @abstractmethod
@@ -72,12 +81,14 @@ class Hybrids(Redraws):
 
     @property
     def width(self) -> int:
-        return 2 * len(self.factors) + 2
+        return 2 * len(self.factors) + 2 + len(self.largest)
 
     def points(self, u: Array, start: Array | None = None) -> Array:
         a, b = np.split(u, 2, axis=1)
         both = np.hstack([self.inputs.from_unit(a) if start is None else start, self.inputs.from_unit(b)])
-        return hybrids(both, picks(self.factors.columns, True)).reshape(-1, a.shape[1])
+        columns, (i, j) = self.factors.columns, self._largest_pairs
+        # For a pair, B with both of its factors from A.
+        return hybrids(both, np.vstack([picks(columns, True), ~(columns[i] | columns[j])])).reshape(-1, a.shape[1])
 
     def parts(self, u: Array, y: Array) -> dict[str, Array]:
         d, e = self._changes(y)
@@ -92,11 +103,14 @@ class Hybrids(Redraws):
         return found
 
     def projections(self, u: Array, y: Array) -> dict[str, Array]:
-        d, e = self._changes(y)
-        return {"first_order": e, "total": -d}
+        (d, e), (i, j) = self._changes(y), self._largest_pairs
+        pairs = y[:, 2 + 2 * len(self.factors) :] - y[:, 1:2] - e[:, i] - e[:, j]
+        return {"first_order": e, "total": -d} | ({"second_order": pairs} if self.largest else {})
 
     def eigenvalues(self, uses: BoolArray) -> dict[str, Array]:
-        return {"first_order": 1.0 * uses * (uses.sum(axis=1, keepdims=True) == 1), "total": 1.0 * uses}
+        active, (i, j) = uses.sum(axis=1, keepdims=True), self._largest_pairs
+        found = {"first_order": 1.0 * uses * (active == 1), "total": 1.0 * uses}
+        return found | {"second_order": 1.0 * uses[:, i] * uses[:, j] * (active == 2)} if self.largest else found
 
     def exact_parts(self, uses: BoolArray, squares: Array) -> dict[str, Array]:
         found, active, count = super().exact_parts(uses, squares), uses.sum(axis=1), len(self.factors)
@@ -107,9 +121,13 @@ class Hybrids(Redraws):
             np.add.at(found["second_order"], places, squares[active == 2])
         return found
 
+    @cached_property
+    def _largest_pairs(self) -> IntArray:
+        return np.array(np.triu_indices(len(self.factors), 1))[:, list(self.largest)]
+
     def _changes(self, y: Array) -> tuple[Array, Array]:
         count = len(self.factors)
-        return y[:, 2 : 2 + count] - y[:, :1], y[:, 2 + count :] - y[:, 1:2]
+        return y[:, 2 : 2 + count] - y[:, :1], y[:, 2 + count : 2 + 2 * count] - y[:, 1:2]
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ from neptune_uq.numerics.jackknife import block_ranges, jackknife
 from neptune_uq.numerics.shares import Reference
 from neptune_uq.sensitivity.doubling import ON_MODEL, Sampled, doubled, first_count
 from neptune_uq.sensitivity.factors import Factors, Groups
-from neptune_uq.sensitivity.indices import allowing_for, rounded_share
+from neptune_uq.sensitivity.indices import rounded_share
+from neptune_uq.sensitivity.other_fits import FitError
 from neptune_uq.sensitivity.ranking import ByInput, Intervals, Ranked, Ranking, constant_notes, ranked
 from neptune_uq.sensitivity.redraws import Paths
 from neptune_uq.sensitivity.sets import SEQUENCE_BLOCKS, Copies, default_count, direct_model, reach_of
@@ -149,11 +150,11 @@ def _sampled(stand_in: StandIn, paths: Paths, count: int) -> Sampled[ShapleyEffe
                     total + np.tensordot(weights[rows], rises[rows], 1),
                     used + weights[rows].sum(keepdims=True),
                 ]
-    found, widest = {}, 0.0
+    found, widest, fit_error = {}, 0.0, FitError(stand_in, paths)
     for name, reference in references.items():
         estimates, error = jackknife(partial(_statistics, reference), [*sums[name].values()]), stand_in.error(name)
         effects, variance = estimates["shapley"], estimates["variance"].value
-        measures: dict[str, Any] = {"shapley": allowing_for(error, effects), "variance": variance}
+        measures: dict[str, Any] = {**fit_error.added(name, {"shapley": effects}, variance), "variance": variance}
         found[name] = ranked(ShapleyEffects, paths.factors.labels, shapes[name], measures, error)
         widest = max(widest, np.nan_to_num(effects.high - effects.value)[:, -1].max())
     failed, heavy = ensemble.usage()["failed"], tails.notes()

@@ -14,7 +14,8 @@ from neptune_uq.numerics.shares import Reference
 from neptune_uq.sensitivity.coefficients import closed_forms
 from neptune_uq.sensitivity.doubling import ON_MODEL, Sampled, doubled, first_count
 from neptune_uq.sensitivity.factors import Factors, Groups
-from neptune_uq.sensitivity.indices import SobolIndices, SobolResult, allowing_for
+from neptune_uq.sensitivity.indices import SobolIndices, SobolResult
+from neptune_uq.sensitivity.other_fits import FitError
 from neptune_uq.sensitivity.ranking import constant_notes, ranked
 from neptune_uq.sensitivity.redraws import Hybrids
 from neptune_uq.sensitivity.sets import COPIES, Copies, SetDesign, SetRuns, default_count, direct_model
@@ -52,7 +53,7 @@ def sobol(
     They are taken on the automatic `surrogate`, and corrected by its held-out runs. Those may be a table's, an
     archive's or an earlier step's. From the model, stored runs are topped up, at cheaper fidelities too if it has any.
     A vectorised model is run on a pick-freeze design instead, and so is one that no surrogate can follow. Any other
-    kind of surrogate is analysed as it is, with its error added to the intervals.
+    kind of surrogate is analysed as it is, and its held-out runs give the intervals.
 
     Args:
         outputs: The outputs to analyse. By default, all.
@@ -142,13 +143,16 @@ def _by_pick_freeze(stand_in: StandIn, redraws: Hybrids, design: str, accuracy: 
         base = Copies(design_named(design, None if accuracy.atol else math.ceil(count / COPIES)))
     sets = SetDesign(f"pick-freeze-{factors.key}-{len(from_b)}", base, 2 * from_b.shape[1], len(from_b), derive)
 
+    fit_error = FitError(stand_in, redraws)
+
     def sample(count: int, forecast: int) -> Sampled[SobolIndices]:
-        return _estimated(stand_in, factors, SetRuns(stand_in, sets, count, forecast))
+        return _estimated(fit_error, SetRuns(stand_in, sets, count, forecast))
 
     return doubled(sample, count, most, accuracy.atol)
 
 
-def _estimated(stand_in: StandIn, factors: Factors, runs: SetRuns) -> Sampled[SobolIndices]:
+def _estimated(fit_error: FitError, runs: SetRuns) -> Sampled[SobolIndices]:
+    stand_in, factors = fit_error.stand_in, fit_error.redraws.factors
     sums, tails = dict[str, PickFreeze](), TailWatch(stand_in.inputs)
     for block in runs:
         for name, values in block.y.items():
@@ -161,7 +165,7 @@ def _estimated(stand_in: StandIn, factors: Factors, runs: SetRuns) -> Sampled[So
     for name, accumulated in sums.items():
         indices = accumulated.indices()
         error, variance = stand_in.error(name), indices.pop("variance").value
-        measures: dict[str, Any] = {kind: allowing_for(error, shares) for kind, shares in indices.items()}
+        measures: dict[str, Any] = fit_error.added(name, indices, variance)
         found[name] = ranked(SobolIndices, factors.labels, block.shapes[name], measures | {"variance": variance}, error)
         if leaders := found[name].ranking:
             widths = [(indices[kind].high - indices[kind].value)[:, -1] for kind in ("first_order", "total")]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -140,7 +140,8 @@ def kriging(
     fitted = {}
     for name, chain in processes.items():
         held_out = _held_out(chain, scaling, last.parts[0], name, partial(fit, name, chain[:-1], None))
-        fitted[name] = fitted_output(last, name, [held_out], *moments[name])
+        # Added runs were chosen, and not drawn.
+        fitted[name] = fitted_output(last, name, [replace(held_out, x=None) if add else held_out], *moments[name])
     return Kriging(
         **last.fields("kriging", fitted, *notes, *poor_fit_notes(fitted)),
         kernel={name: chain[-1].kernel for name, chain in processes.items()},
@@ -236,7 +237,7 @@ def _held_out(chain: Chain, scaling: Scaling, part: Part, name: str, refit: Call
     y, process, distinct = part.y[name], chain[-1], len(np.unique(part.x, axis=0))
     plentiful = distinct == len(y) >= RUNS_A_LENGTH * (len(process.lengths) + 1)
     if plentiful or distinct <= 2 * len(process.trend_terms) + 1:
-        return HeldOut(actual=y, predicted=y - process.left_out.reshape(y.shape), weights=part.weights)
+        return HeldOut(actual=y, predicted=y - process.left_out.reshape(y.shape), weights=part.weights, x=part.x)
 
     def predict(kept: IntArray, held: IntArray) -> Array:
         return _mean(refit(kept, kernel=process.kernel), scaling(part.x[held]))

@@ -37,7 +37,8 @@ class HeldOut:
     """Runs, (runs, entries), beside their prediction by a fit that never saw them.
 
     `label` names a multilevel part. `weights` are the runs' importance weights, if they have any. For a
-    difference between levels, `coarser_miss` is the coarser level's value less its own held-out prediction.
+    difference between levels, `coarser_miss` is the coarser level's value less its own held-out prediction. `x` holds
+    the runs' inputs, if they are draws from those of the fit.
     """
 
     actual: Array
@@ -45,6 +46,7 @@ class HeldOut:
     label: str = ""
     weights: Array | None = None
     coarser_miss: Array | None = None
+    x: Array | None = None
 
     @property
     def mean_square(self) -> float:
@@ -101,7 +103,8 @@ def cross_validate(
             kept, held = np.flatnonzero(labels != fold), np.flatnonzero(labels == fold)
             tested = np.r_[tested, held]
             predicted.append(predict_held_out(kept, held).reshape(len(held), -1))
-    return HeldOut(actual=y[tested], predicted=np.vstack(predicted), weights=part.weights[tested], label=part.label)
+    runs = part.take(tested)
+    return HeldOut(actual=y[tested], predicted=np.vstack(predicted), weights=runs.weights, label=part.label, x=runs.x)
 
 
 def relative_error(mean_square: float, variance: float, mean_square_value: float) -> float:

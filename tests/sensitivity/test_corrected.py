@@ -99,3 +99,24 @@ def test_a_logarithm_is_corrected_on_its_own_scale_alone():
 def test_a_tolerance_that_stored_runs_cannot_meet_is_reported():
     result = uq.sobol(drawn(lambda a, b: np.sign(a) + b, 30, 0), atol=0.01)
     assert not result.converged and "Make the model the source" in result.notes[-1]
+
+
+def test_a_large_interaction_is_corrected_too(monkeypatch, planes_only):
+    def shrunk(features, y, weights):
+        return lambda z: (z[:, :1] + 0.8 * z[:, :1] * z[:, 1:]) / y_std
+
+    runs = drawn(lambda a, b: a + a * b, 2000, 0)
+    y_std = runs["y"].std()
+    monkeypatch.setattr(hierarchy, "_candidates", lambda *_: [Candidate("linear", shrunk, "physical", slice(0, 1))])
+    # The fit's own index is 0.39, and its error of 0.14 alone would allow 0.26 to 0.53.
+    low, high = uq.sobol(runs)["y"].second_order_interval["a"]["b"]
+    assert 0.45 < low < 0.5 < high < 0.53
+
+
+@pytest.mark.parametrize(("method", "measure"), [(uq.sobol, "total_interval"), (uq.shapley, "shapley_interval")])
+def test_another_surrogate_s_held_out_runs_narrow_its_intervals(method, measure):
+    # A plane misses 8% of the standard deviation, which alone would leave an index of a half unsure by 0.08.
+    fits = (uq.pce(drawn(lambda a, b: a + b + (a * a - 1) / 8, 200, seed), degree=1) for seed in range(100, 120))
+    keys = {"samples": 2**14} if method is uq.shapley else {}
+    intervals = [getattr(method(fit, **keys)["y"], measure)["a"] for fit in fits]
+    assert covered(intervals, 1.0125 / 2.0125) >= 0.9 and 0.02 < np.median(np.ptp(intervals, axis=1)) < 0.07
