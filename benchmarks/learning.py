@@ -74,6 +74,7 @@ LIMIT_STATES = {
     ),
     "RP22": (lambda a, b: 2.5 - (a + b) / ROOT2 + 0.1 * (a - b) ** 2, TWO),
     "RP24": (lambda a, b: 2.5 - 0.2357 * (a - b) + 0.00463 * (a + b - 20) ** 4, [normal(10, 3)] * 2),
+    "RP25, a corner": (lambda a, b: np.maximum(a**2 - 8 * b + 16, b - 16 * a + 32), TWO),
     "RP31": (lambda a, b: 2 - b + 256 * a**4, TWO),
     "RP33, two regions": (lambda a, b, c: np.minimum(3 * ROOT3 - a - b - c, 3 - c), [normal()] * 3),
     "RP35, three regions": (lambda a, b: np.minimum(2 - b + np.exp(-0.1 * a**2) + (0.2 * a) ** 4, 4.5 - a * b), TWO),
@@ -85,6 +86,10 @@ LIMIT_STATES = {
         TWO,
     ),
     "RP75, two regions": (lambda a, b: 3 - a * b, TWO),
+    "RP77, a jump": (
+        lambda a, b, c: np.where(c <= 5, a - b - c, c - b),
+        [normal(10, 0.5), normal(), normal(4)],
+    ),
     "RP89, three regions": (lambda a, b: np.minimum(8 - a**2 - b, 6 - a / 5 - b), TWO),
     "RP91, three modes": (
         rp91,
@@ -103,12 +108,7 @@ LATER_LIMIT_STATES = {
         lambda a, b, c, d, e, f: a + 2 * b + 2 * c + d - 5 * e - 5 * f,
         [lognormal(120, 12)] * 4 + [lognormal(50, 10), lognormal(40, 8)],
     ),
-    "RP25, a corner": (lambda a, b: np.maximum(a**2 - 8 * b + 16, b - 16 * a + 32), TWO),
     "RP28, two regions": (lambda a, b: a * b - 146.14, [normal(78064, 11710), normal(0.0104, 0.00156)]),
-    "RP77, a jump": (
-        lambda a, b, c: np.where(c <= 5, a - b - c, c - b),
-        [normal(10, 0.5), normal(), normal(4)],
-    ),
     "RP110, two kinked regions": (
         lambda a, b: np.minimum(np.where(a <= 3.5, 0.85 - 0.1 * a, 4 - a), np.where(b <= 2, 2.3 - b, 0.5 - 0.1 * b)),
         TWO,
@@ -118,6 +118,8 @@ LATER_LIMIT_STATES = {
         lambda a, b, c, d, e: -least(a + b - 2.677, b + c - 2.5, c + d - 2.323, d + e - 2.25),
         [normal()] * 5,
     ),
+    "a jump between regimes": (lambda a, b: np.where(a > 1.2, 2 - b, 3.8 - b - 0.3 * a), TWO),
+    "a curved jump": (lambda a, b, c: 3.4 - a - 1.5 * (b * b + c > 4), [normal()] * 3),
     "a series system in five inputs": (
         lambda a, b, c, d, e: least(4.5 - a - b, 4.8 - b + c * d / 4 - e, 3.4 + d),
         [normal()] * 5,

@@ -10,13 +10,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from neptune_uq.core.arrays import Array
 from neptune_uq.core.distributions.base import normal_scores
 from neptune_uq.learning.emulator import SURE, Emulator
 from neptune_uq.learning.question import Finding, Fits, Question, Round
-from neptune_uq.rare_events.correction import corrected, wrong_chance
+from neptune_uq.rare_events.correction import Doubts, sureness
 from neptune_uq.rare_events.importance import importance_sampling
 from neptune_uq.rare_events.limit_state import FailureProbability, LimitState
 
@@ -100,9 +100,8 @@ class FailureQuestion(Question):
             (np.abs([value - least, most - value, value - before]) / value).tolist() if value else [np.inf] * 3
         )
         margin.view.announce({"probability": (value, max(most - value, value - least))})
-        chances = wrong_chance(ends)
-        need, allowed = weights * chances, FIT_SHARE * self.rtol
-        correcting = (SURE * (weights @ np.sqrt(chances)) / (AIM * allowed * value)) ** 2 if value else math.inf
+        need, allowed = weights * ndtr(-sureness(ends)), FIT_SHARE * self.rtol
+        correcting = (SURE * Doubts.of(ends, weights).mass / (AIM * allowed * value)) ** 2 if value else math.inf
         # A fit that is sure of every sign is tested where it is closest to the limit.
         need += weights * (np.abs(middle) <= np.quantile(np.abs(middle), 0.05)) * (0.01 if need.any() else 1)
         candidates = self.inputs.from_normal(z[rng.choice(len(z), count, p=need / need.sum())])
@@ -113,11 +112,12 @@ class FailureQuestion(Question):
         fit = found.answer.fit
         z, weights = self._pool(fit, max(POPULATION, POOL_A_RUN * count), rng)
         ends = self._band(fit, x := self.inputs.from_normal(z))
-        need, value = weights * np.sqrt(wrong_chance(ends)), weights @ (ends[1] < 0)
+        doubts = Doubts.of(ends, weights)
+        need, value = weights * doubts.roots(ends), weights @ (ends[1] < 0)
         if not (need.any() and value):
             return replace(found, doubt=math.inf)
         x, values = run(x[rng.choice(len(x), count, p=need / need.sum())])
-        shift, reach = corrected(self.margin.of(values[self.margin.output][:, 0]), self._band(fit, x), need.sum())
+        shift, reach = doubts.correction(self.margin.of(values[self.margin.output][:, 0]), self._band(fit, x))
         share = reach / (value + shift) if value + shift > 0 else math.inf
         answer = ProbabilityBounds(fit, value, share, share, float(1 + shift / value))
         return replace(found, answer=answer, doubt=share / (FIT_SHARE * self.rtol))
