@@ -9,7 +9,7 @@ from neptune_uq.core.method import checks, keyword_parameters, method
 from neptune_uq.estimators.first_round import first_runs
 from neptune_uq.estimators.given import from_given_runs
 from neptune_uq.estimators.goal import Goal
-from neptune_uq.estimators.loop import Loop, Strategy
+from neptune_uq.estimators.loop import EstimatorLoop, Strategy
 from neptune_uq.estimators.on_surrogate import with_its_error
 from neptune_uq.estimators.result import EstimatorResult
 from neptune_uq.estimators.summary import result_of
@@ -42,7 +42,7 @@ def estimator(choose: Callable[..., Strategy]) -> Callable[..., EstimatorResult]
         strategy = strategy_for(source.ensemble, goal, options)
         if source.surrogate:
             strategy = Strategy(with_its_error(strategy.plan, source.surrogate, source.ensemble.inputs))
-        loop = Loop(source.ensemble, goal, fitted=bool(goal.control_variate) and not source.surrogate)
+        loop = EstimatorLoop(source.ensemble, goal, fitted=bool(goal.control_variate) and not source.surrogate)
         return result_of(name, *loop.run(strategy))
 
     def check(given: Any, /, **keywords: Any) -> None:

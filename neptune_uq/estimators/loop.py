@@ -43,7 +43,7 @@ class Strategy(NamedTuple):
     revise: Revision | None = None
 
 
-class Loop:
+class EstimatorLoop:
     """One call of an estimator on an Ensemble."""
 
     def __init__(self, ensemble: Ensemble, goal: Goal, *, fitted: bool) -> None:

@@ -8,9 +8,11 @@ import numpy as np
 
 from neptune_uq.core.arrays import Array, IntArray
 from neptune_uq.core.display import Table
+from neptune_uq.core.inputs import Inputs
 from neptune_uq.core.kinds import storable
 from neptune_uq.core.method import Count, Names, checks, method
 from neptune_uq.designs import DesignName
+from neptune_uq.designs.sequences import Sobol
 from neptune_uq.sources.source import AnySource
 from neptune_uq.surrogates.hierarchy import FitBudget, Hierarchy, Scored, cross_fit, fold_count, held_out_scores
 from neptune_uq.surrogates.reduction import Reduction
@@ -29,6 +31,10 @@ BUDGET = FitBudget(process_runs=1000)
 # Enough held-out runs to draw, and to measure the error by, within a bounded memory.
 MOST_HELD_OUT_ENTRIES = 2**22
 MOMENT_SAMPLES = 2**14
+# A fit with no error at all would be one held-out error from the folds' fits, and that is known to within this factor.
+ASTRAY = 2.0
+POINTS_TO_COMPARE = 2**10
+ROUND_OFF = np.finfo(float).eps
 
 
 @storable("held_out_points")
@@ -108,6 +114,7 @@ def blend_of(training: Training) -> Blend:
     parts = [_thinned(part) for part in training.parts]
     scored = [_scored(part, position, folds) for position, part in enumerate(parts)]
     *fits, whole = cross_fit(training.inputs, scored, folds + 1, BUDGET, ensemble.map if ensemble else map)
+    whole = _checked(whole, fits, scored, training.inputs)
     reductions, names = tuple(part.reduction for part in scored), list(training.shapes)
     moments = sampled_moments(
         lambda x: {name: training.restore(name, y) for name, y in _summed(whole, reductions, names, x).items()},
@@ -124,6 +131,22 @@ def blend_of(training: Training) -> Blend:
         folds=tuple(fits),
         points=tuple(points for points, _ in tested),
     )
+
+
+def _checked(whole: Hierarchy, fits: Sequence[Hierarchy], parts: Sequence[Scored], inputs: Inputs) -> Hierarchy:
+    """Return the fit to all the runs, unless it has gone astray, which no held-out run could show.
+
+    It has if it is far from the folds' fits, by their own errors. The most central of those then takes its place.
+    """
+    x = inputs.from_unit(Sobol().points(0, 0, POINTS_TO_COMPARE, inputs.dimension))
+    scores = np.array([np.hstack(fit.scores(x)) for fit in (*fits, whole)])
+    errors = [
+        np.average(np.square(part.scores - held_out_scores(fits, part.x, part.folds)[k]), 0, part.weights)
+        for k, part in enumerate(parts)
+    ]
+    squares = np.square(scores - np.median(scores[:-1], axis=0)).mean(axis=1) / (np.hstack(errors) + ROUND_OFF)
+    *of_folds, own = np.sqrt(squares.max(axis=1, initial=0))
+    return fits[int(np.argmin(of_folds))] if own > ASTRAY * max(min(of_folds), 1) else whole
 
 
 def _thinned(part: Part) -> Part:

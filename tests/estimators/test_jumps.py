@@ -12,7 +12,7 @@ def test_a_gap_is_seldom_clear_by_chance():
     values = np.random.default_rng(0).normal(size=(100, 1000))
     # Only the outer dozen gaps can be that wide, and each is clear once in 256 times.
     assert np.mean(jumps.widest_clear_gap(values) > jumps.LEAST_HEIGHT) == pytest.approx(12 / 256, abs=0.02)
-    assert jumps.widest_clear_gap(values / 100 + (values > 1)) == pytest.approx(np.ones(1000), abs=0.01)
+    assert jumps.widest_clear_gap(values / 100 + (values > 0.5)) == pytest.approx(np.ones(1000), abs=0.01)
 
 
 def test_a_change_stands_apart_only_outside_the_tails():

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import neptune_uq as uq
+from neptune_uq.surrogates.hierarchy import cross_fit
 from support import NORMAL, UNIT, ensemble_of, shown
 
 
@@ -75,3 +78,19 @@ def test_a_finer_level_is_fitted_whole_if_that_is_simpler_than_its_difference():
     levels = [{"level": 0, "cost": 1}, {"level": 1, "cost": 2}]
     ensemble = ensemble_of(solve, 0, levels, x=uq.Normal(mean=0, std=1, size=4))
     assert error_of(uq.surrogate(uq.mlmc(ensemble, budget=200, control_variate=False, drop=False)), solve) < 1e-6
+
+
+@pytest.mark.parametrize(("offset", "kept"), [(0.0, True), (0.5, False)])
+def test_a_fit_to_all_the_runs_that_strays_from_the_folds_gives_way_to_one_of_them(monkeypatch, offset, kept):
+    def solve(a):
+        return np.sin(4 * a) + 0.05 * np.sin(1e4 * a)
+
+    def moved(*arguments):
+        *folds, whole = cross_fit(*arguments)
+        part = replace(whole.parts[0], inherited=replace(whole.parts[0].inherited, offset=np.array([offset])))
+        return [*folds, replace(whole, parts=(part,))]
+
+    monkeypatch.setattr("neptune_uq.surrogates.automatic.cross_fit", moved)
+    fit = uq.surrogate(ensemble_of(solve, a=uq.Uniform(low=0, high=1)), samples=64)
+    assert (fit.hierarchy not in fit.folds) == kept
+    assert fit["y"].mean == pytest.approx((1 - np.cos(4)) / 4, abs=0.02)
