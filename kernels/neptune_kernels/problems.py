@@ -20,12 +20,12 @@ ANGLE = Uniform(low=-math.pi, high=math.pi)
 UNIT = Uniform(low=0, high=1)
 
 
-class Problem:
+class AnalyticProblem:
     vectorized = True
     inputs: Inputs
 
 
-class Ishigami(Problem):
+class Ishigami(AnalyticProblem):
     """y = sin x1 + a sin^2 x2 + b x3^4 sin x1."""
 
     inputs = Inputs(x1=ANGLE, x2=ANGLE, x3=ANGLE)
@@ -41,7 +41,7 @@ class Ishigami(Problem):
         return {"y": np.sin(x["x1"]) * (1 + self.b * np.square(x["x3"] ** 2)) + self.a * np.sin(x["x2"]) ** 2}
 
 
-class IshigamiEnsemble(Problem):
+class IshigamiEnsemble(AnalyticProblem):
     """Ishigami's function with a = 5, and two cheaper imitations whose correlations with it are 0.9997 and 0.9465."""
 
     inputs = Ishigami.inputs
@@ -57,7 +57,7 @@ class IshigamiEnsemble(Problem):
         return {"y": np.sin(x["x1"]) * (1 + b * (x["x3"] ** 2) ** power) + a * np.sin(x["x2"]) ** 2}
 
 
-class GFunction(Problem):
+class GFunction(AnalyticProblem):
     """Sobol's y = prod (|4 x_i - 2| + a_i) / (1 + a_i), which has a kink in every input."""
 
     mean = 1.0
@@ -74,7 +74,7 @@ class GFunction(Problem):
         return {"y": math.prod((np.abs(4 * x[name] - 2) + a) / (1 + a) for name, a in self.a.items())}
 
 
-class Borehole(Problem):
+class Borehole(AnalyticProblem):
     """The flow of water, in m^3 a year, through a borehole between two aquifers."""
 
     inputs = Inputs(
@@ -95,7 +95,7 @@ class Borehole(Problem):
         return {"y": 2 * math.pi * upper * (x["upper_head"] - x["lower_head"]) / resistance}
 
 
-class LogNormalDiffusion(Problem):
+class LogNormalDiffusion(AnalyticProblem):
     """y = u(1) for -(a u')' = 1, with u(0) = 0 and no flux at 1, by the midpoint rule on 4, 8, 16, ... cells.
 
     ln a = sum_k c_k sqrt2 cos(k pi x) xi_k, with c_k proportional to 1/k and sum c_k^2 = sigma^2.
@@ -122,7 +122,7 @@ class LogNormalDiffusion(Problem):
         return {"y": np.exp(-x["xi"] @ modes) @ weights}
 
 
-class ExponentialPlate(Problem):
+class ExponentialPlate(AnalyticProblem):
     """y = the integral of exp(a s + b t + c s t) over the unit square, by the midpoint rule on `ns` by `nt` cells."""
 
     inputs = Inputs(a=Normal(mean=0.5, std=1), b=Normal(mean=0.2, std=0.5), c=Normal(mean=0, std=0.5))
@@ -148,7 +148,7 @@ class ExponentialPlate(Problem):
         return {"y": np.exp(np.column_stack([x["a"], x["b"], x["c"]]) @ self._grid(ns, nt)).mean(axis=1)}
 
 
-class Monomials(Problem):
+class Monomials(AnalyticProblem):
     """x, x^2, ..., x^5 on [0, 1] as five models of x^5, each ten times dearer than the last."""
 
     inputs = Inputs(x=UNIT)
@@ -165,7 +165,7 @@ class Monomials(Problem):
         return {"y": x["x"] ** power}
 
 
-class EuropeanCall(Problem):
+class EuropeanCall(AnalyticProblem):
     """The discounted payoff of a call at the money on geometric Brownian motion, over one year.
 
     Euler's scheme takes 4^level steps, and Milstein's 2^level. The input holds the finest level's increments.

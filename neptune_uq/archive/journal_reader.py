@@ -17,6 +17,7 @@ from neptune_uq.core.arrays import IntArray
 from neptune_uq.core.batches import Failure, Layout, width_of
 from neptune_uq.core.streams import Stream
 
+# The weight of a sample in a record that stores none.
 ONE = np.ones(1, "<f8").tobytes()
 Span = tuple[int, int]
 Record = tuple[Any, ...]

@@ -79,7 +79,7 @@ def decoded(stored: Encoded) -> Any:
     return value(json.loads(stored.structure))
 
 
-def _rebuilt(tag: str, version: int, fields: kinds.Fields) -> Any:
+def _rebuilt(tag: str, version: int, fields: kinds.StoredFields) -> Any:
     # A kind declares itself as its module loads. The archive names no module, so it can run nothing of its choosing.
     if not kinds.is_known(tag, version):
         for module in pkgutil.walk_packages(import_module(HOME_OF_KINDS).__path__, f"{HOME_OF_KINDS}."):

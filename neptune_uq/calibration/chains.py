@@ -15,7 +15,7 @@ PROPOSAL_DOF = 10
 
 
 def heavy_tailed(mixture: Mixture) -> Mixture:
-    return replace(mixture, freedom=PROPOSAL_DOF + mixture.means.shape[1])
+    return replace(mixture, dof=PROPOSAL_DOF + mixture.means.shape[1])
 
 
 class Jump(emcee.moves.Move):

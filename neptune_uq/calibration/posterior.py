@@ -11,6 +11,7 @@ from neptune_uq.core.inputs import Inputs
 from neptune_uq.core.mixture_copula import MixtureCopula
 from neptune_uq.numerics.mixture import fit_mixture
 
+# The draws are thinned to this many for the copula's fit, whose time grows with their number.
 MOST_FITTED = 2000
 
 

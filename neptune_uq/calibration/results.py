@@ -15,6 +15,7 @@ from neptune_uq.core.inputs import Inputs
 from neptune_uq.core.results import Result
 from neptune_uq.learning.question import Learning
 
+# What a summary and its charts show before they stop being easy to read. The tables hold every parameter.
 MOST_SENTENCES = 6
 MOST_MARGINALS = 12
 MOST_PAIRED = 4

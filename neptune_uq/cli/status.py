@@ -11,6 +11,7 @@ from neptune_uq.report.progress import progress_panel
 from neptune_uq.report.stored import counts_table, failures_table, state_of, stored_steps
 from neptune_uq.report.terminal import console_for, print_answers, print_table, say
 
+# So that the status fits on a screen.
 MOST_FAILURES = 10
 
 

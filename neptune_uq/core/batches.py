@@ -40,7 +40,13 @@ JUDGED = (Status.OK, Status.NOT_FINITE, Status.OUT_OF_RANGE)
 
 
 class SampleFailure(Exception):
-    """Raised by a solver to fail one sample with a status of its choice. `details` stands in for a traceback."""
+    """Raised by a solver to fail one sample with a status of its choice. `details` stands in for a traceback.
+
+    >>> def solve(x):
+    ...     if x["density"] <= 0:
+    ...         raise uq.SampleFailure("there is no plasma")
+    ...     return {"y": np.log(x["density"])}
+    """
 
     def __init__(self, reason: str, status: Status = Status.EXCEPTION, details: str = "") -> None:
         super().__init__(reason)

@@ -31,8 +31,8 @@ MAX_DETAILS = 4000
 # Few enough that listing a folder stays quick on a shared file system.
 SAMPLES_A_FOLDER = 1000
 MUTABLE = (np.ndarray, list)
-Returned = list[Any]
-GroupSolver = Callable[[Any, int, Array, int, list[float]], Returned]
+Returns = list[Any]
+GroupSolver = Callable[[Any, int, Array, int, list[float]], Returns]
 Evaluator = Callable[[int, Array], list[Batch]]
 
 
@@ -69,7 +69,7 @@ def _evaluate_in_turn(
     model: Model, stream: Stream, solve: GroupSolver, time_slice: float, start: int, x: Array
 ) -> list[Batch]:
     members = len(stream.fidelities)
-    returned: list[Returned | Failure] = []
+    returned: list[Returns | Failure] = []
     seconds: list[float] = []
     begun = perf_counter()
     for row, values in enumerate(model_inputs(stream.inputs, x)):
@@ -85,7 +85,7 @@ def _evaluate_in_turn(
     return _collected(model, stream, start, returned, np.array(seconds, np.float32).reshape(-1, members))
 
 
-def solve_one(model: Model, stream: Stream, index: int, x: Array, place: Place) -> Returned:
+def solve_one(model: Model, stream: Stream, index: int, x: Array, place: Place) -> Returns:
     """Return each member's outputs for the one row of `x`, unchecked, and letting the solver's exceptions through."""
     if not model.vectorized:
         return _group_solver(model, stream, place)(next(model_inputs(stream.inputs, x)), index, x, 0, [])
@@ -154,7 +154,7 @@ def _group_solver(model: Model, stream: Stream, place: Place) -> GroupSolver:
     members = [(k, f, model.arguments(f), _placed(solver, model, place, f)) for k, f in enumerate(fidelities)]
     many, last, leads = _all_at_once(model, stream), len(members) - 1, place.rank == 0
 
-    def at_once(values: Any, index: int, x: Array, row: int, seconds: list[float]) -> Returned:
+    def at_once(values: Any, index: int, x: Array, row: int, seconds: list[float]) -> Returns:
         extra = supplied_to(model, stream, place, -1, index, x if many else x[row : row + 1])
         begun = perf_counter()
         solve = _placed(solver.solve_group, model, place, fidelities[-1])
@@ -162,7 +162,7 @@ def _group_solver(model: Model, stream: Stream, place: Place) -> GroupSolver:
         seconds += [0.0] * last + [perf_counter() - begun]
         return list(returned) if leads else [{}] * len(members)
 
-    def in_turn(values: Any, index: int, x: Array, row: int, seconds: list[float]) -> Returned:
+    def in_turn(values: Any, index: int, x: Array, row: int, seconds: list[float]) -> Returns:
         returned = []
         for member, fidelity, arguments, solve in members:
             if supplied:
@@ -233,7 +233,7 @@ def _evaluate_together(model: Model, stream: Stream, solve: GroupSolver, start: 
 
 
 def _collected(
-    model: Model, stream: Stream, start: int, returned: list[Returned | Failure], seconds: Array
+    model: Model, stream: Stream, start: int, returned: list[Returns | Failure], seconds: Array
 ) -> list[Batch]:
     """Stack the samples' outputs, halving the range until each part has one layout."""
     count, members = seconds.shape

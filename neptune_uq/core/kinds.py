@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
-Fields = dict[str, Any]
+StoredFields = dict[str, Any]
 
 
 class Kind(NamedTuple):
@@ -26,7 +26,7 @@ class Kind(NamedTuple):
 
 BY_TAG: dict[str, Kind] = {}
 BY_CLASS: dict[Any, Kind] = {}
-MIGRATIONS: dict[tuple[str, int], Callable[[Fields], Any]] = {}
+MIGRATIONS: dict[tuple[str, int], Callable[[StoredFields], Any]] = {}
 
 
 def storable(tag: str, version: int = 1) -> Callable[[T], T]:
@@ -69,7 +69,7 @@ def is_known(tag: str, version: int) -> bool:
     return (tag, version) in MIGRATIONS or (tag in BY_TAG and BY_TAG[tag].version == version)
 
 
-def rebuilt(tag: str, version: int, fields: Fields) -> Any:
+def rebuilt(tag: str, version: int, fields: StoredFields) -> Any:
     """Return the object that stored fields stand for. Raise LookupError for a kind or a version that is unknown."""
     while (tag, version) in MIGRATIONS:
         fields, version = MIGRATIONS[tag, version](fields), version + 1

@@ -16,6 +16,7 @@ from neptune_uq.core.arrays import Array
 from neptune_uq.core.errors import StudyError
 from neptune_uq.designs import design_named
 
+# A monotone output has its extremes at corners, so all are tried while that is cheap: up to six inputs.
 MOST_CORNERS = 64
 # A quadratic has no dip to hide a bound in. One that fits scattered points to this share of their spread will do.
 QUADRATIC_ERROR = 0.01

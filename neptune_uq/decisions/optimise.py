@@ -25,7 +25,9 @@ from neptune_uq.learning.route import Learnt, learn
 from neptune_uq.sampling.ensemble import Ensemble, as_ensemble
 from neptune_uq.surrogates.true_model import joint_usage, surrogate_in, true_model, varying
 
+# The search has no gradients, so its runs grow quickly with the variables.
 MOST_VARIABLES = 50
+# The draws that each design is judged on. Powers of two balance a Sobol' set.
 ON_MODEL, ON_SURROGATE = 512, 2048
 VERDICTS = {"met": "which is {}", "violated": "which is not {}", "undecided": "which may or may not be {}"}
 

@@ -16,7 +16,9 @@ from neptune_uq.numerics.nested_grids import NestedGrid, rules_of, smolyak_nodes
 from neptune_uq.sampling.ensemble import Ensemble
 from neptune_uq.surrogates.true_model import scalar_output
 
+# The draws that measure each level's variance. The best counts go only as its root, so a rough figure does.
 PILOT = 16
+# These are read from a grid's interpolant, and cost no runs.
 GRID_SAMPLES = 2**13
 
 

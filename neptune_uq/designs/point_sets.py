@@ -13,6 +13,7 @@ from neptune_uq.designs.sequences import Halton
 PointSet: TypeAlias = Callable[[int, int, int, IntArray], Array]
 """Takes entropy, the set's size, the dimension and consecutive row numbers, and returns those rows."""
 
+# A design with no size grows by sets that double its length, from this one.
 FIRST_BLOCK = 2
 # The search for a lattice's multiplier visits about this many coordinates, and never fewer than a few candidates.
 SEARCH_WORK = 2e7

@@ -32,7 +32,7 @@ FEWEST_TO_FOCUS = 512
 # A tolerance is given up as out of reach only once the variances have been measured on this many runs.
 RUNS_TO_GIVE_UP = 65_536
 
-Revision: TypeAlias = Callable[[SampleAllocator], Plan]
+Reviser: TypeAlias = Callable[[SampleAllocator], Plan]
 """Returns the plan to follow in the light of the runs so far: the same object, if nothing changes."""
 
 
@@ -40,7 +40,7 @@ class Strategy(NamedTuple):
     """An estimator: its first plan, and how it revises that."""
 
     plan: Plan
-    revise: Revision | None = None
+    revise: Reviser | None = None
 
 
 class EstimatorLoop:
@@ -69,7 +69,7 @@ class EstimatorLoop:
         about = allocator.costs.tolist(), finest, self.rounds, allocator.needed(), self.notes
         return standing, Spending(ensemble.model.outputs, ensemble.usage(), *about)
 
-    def _run_in_rounds(self, plan: Plan, revise: Revision | None) -> SampleAllocator:
+    def _run_in_rounds(self, plan: Plan, revise: Reviser | None) -> SampleAllocator:
         """Sample until the goal is met, the budget is spent, or more runs cannot help."""
         self._start(plan)
         while True:

@@ -34,6 +34,7 @@ from neptune_uq.estimators.plan import LIMIT, Plan, Term
 from neptune_uq.numerics.index_sets import DownwardClosedSet, Index, corners, stepped
 from neptune_uq.sampling.ensemble import Ensemble
 
+# A mixed difference takes 2^axes runs, and every index is listed at the start.
 MOST_AXES = 4
 MOST_INDICES = 2000
 

@@ -22,6 +22,13 @@ Pilot: TypeAlias = Annotated[int, Ge(4)] | None
 def mfmc(ensemble: Ensemble, goal: Goal, /, *, pilot: Pilot = None) -> Strategy:
     """Estimate statistics by multifidelity Monte Carlo, with the cheap models that pay as nested control variates.
 
+    >>> def solve(x, bend):
+    ...     return {"y": np.exp(x["a"]) + bend * x["a"] ** 2}
+    >>> model = uq.Model(solve, vectorized=True, fidelities=[{"bend": 0.5, "cost": 1}, {"bend": 0, "cost": 50}])
+    >>> found = uq.mfmc(uq.Ensemble(model, uq.Inputs(a=uq.Uniform(low=0, high=1))), budget=3000)
+    >>> round(found["y"].mean, 2), round(np.e - 1, 2)
+    (1.72, 1.72)
+
     Args:
         pilot: The samples of every fidelity from which to choose the weights. By default, 10 and 2 for each
             fidelity; with no surrogate, up to 2% of the work.
@@ -40,6 +47,13 @@ def acv(
 ) -> Strategy:
     """Estimate statistics by approximate control variates, in which each cheap model corrects the target itself.
 
+    >>> def solve(x, bend):
+    ...     return {"y": np.exp(x["a"]) + bend * x["a"] ** 2}
+    >>> model = uq.Model(solve, vectorized=True, fidelities=[{"bend": 0.5, "cost": 1}, {"bend": 0, "cost": 50}])
+    >>> found = uq.acv(uq.Ensemble(model, uq.Inputs(a=uq.Uniform(low=0, high=1))), budget=3000)
+    >>> round(found["y"].mean, 2), round(np.e - 1, 2)
+    (1.72, 1.72)
+
     Args:
         pilot: The samples of every fidelity from which to choose the weights. By default, 10 and 2 for each
             fidelity; with no surrogate, up to 2% of the work.
@@ -52,6 +66,13 @@ def acv(
 def mlblue(ensemble: Ensemble, goal: Goal, /, *, pilot: Pilot = None) -> Strategy:
     """Estimate statistics by the best linear unbiased estimator over all groups of fidelities.
 
+    >>> def solve(x, bend):
+    ...     return {"y": np.exp(x["a"]) + bend * x["a"] ** 2}
+    >>> model = uq.Model(solve, vectorized=True, fidelities=[{"bend": 0.5, "cost": 1}, {"bend": 0, "cost": 50}])
+    >>> found = uq.mlblue(uq.Ensemble(model, uq.Inputs(a=uq.Uniform(low=0, high=1))), budget=3000)
+    >>> round(found["y"].mean, 2), round(np.e - 1, 2)
+    (1.72, 1.72)
+
     Args:
         pilot: The samples of every fidelity from which to choose the weights. By default, 10 and 2 for each
             fidelity; with no surrogate, up to 2% of the work.
@@ -62,6 +83,13 @@ def mlblue(ensemble: Ensemble, goal: Goal, /, *, pilot: Pilot = None) -> Strateg
 @estimator
 def auto(ensemble: Ensemble, goal: Goal, /, *, pilot: Pilot = None) -> Strategy:
     """Choose the estimator, the fidelities and their weights, and say what was chosen. It targets the last fidelity.
+
+    >>> def solve(x, bend):
+    ...     return {"y": np.exp(x["a"]) + bend * x["a"] ** 2}
+    >>> model = uq.Model(solve, vectorized=True, fidelities=[{"bend": 0.5, "cost": 1}, {"bend": 0, "cost": 50}])
+    >>> found = uq.auto(uq.Ensemble(model, uq.Inputs(a=uq.Uniform(low=0, high=1))), budget=3000)
+    >>> round(found["y"].mean, 2), round(np.e - 1, 2)
+    (1.72, 1.72)
 
     Args:
         pilot: The samples of every fidelity from which to choose the weights. By default, 10 and 2 for each

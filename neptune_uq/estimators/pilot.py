@@ -20,6 +20,7 @@ from neptune_uq.estimators.plan import Plan, Term
 from neptune_uq.estimators.schemes import GroupCost, Scheme, plain_scheme
 from neptune_uq.sampling.ensemble import Ensemble
 
+# The pilot runs every fidelity, and the groups to choose among grow as the cube of their number.
 MOST_FIDELITIES = 24
 # Weights from a pilot of n runs add about fidelities / n to the variance, so a small share of the work is enough.
 LARGEST_PILOT = 512

@@ -13,7 +13,9 @@ from neptune_uq.core.arrays import Array, BoolArray
 
 GroupCost: TypeAlias = Callable[[BoolArray], float]
 
+# The groups double with each fidelity, so beyond this many only the small ones are listed.
 EVERY_SUBSET_UP_TO = 8
+# Any counts give an unbiased estimate, so the search for the best may stop short.
 BLUE_STEPS = 150
 # A group with less than this share of the cost would spend more on its own pilot than it saves.
 LEAST_SHARE = 0.004

@@ -23,6 +23,7 @@ from neptune_uq.numerics.intervals import NORMAL_MULTIPLIER
 from neptune_uq.sampling.ledger import Usage
 from neptune_uq.surrogates.heavy_tails import heavy_tail_notes
 
+# The quantiles that a chart draws. The ends are left out, as a few runs decide them.
 DRAWN_LEVELS = np.linspace(0.005, 0.995, 100)
 
 

@@ -16,13 +16,13 @@ from neptune_uq.core.errors import StudyError
 from neptune_uq.core.launchers import launch_environment
 from neptune_uq.execution.environment import INSIDE_MODEL, one_thread
 from neptune_uq.execution.messages import Death, Fatal
-from neptune_uq.execution.parcel import Outcome, Parcel
+from neptune_uq.execution.parcel import Parcel, ParcelOutcome
 from neptune_uq.execution.supervisor import Supervisor
 from neptune_uq.sampling.signals import StopSignals
 
 # Seconds between a job's signs of life: many to each wait of the master's, and nothing to a file server.
 BEAT_EVERY = 10.0
-OUTCOMES = {kind.__name__: kind for kind in get_args(Outcome)}
+OUTCOMES = {kind.__name__: kind for kind in get_args(ParcelOutcome)}
 
 
 class JobFiles(NamedTuple):
@@ -47,10 +47,10 @@ class JobFiles(NamedTuple):
         with suppress(FileNotFoundError):
             return ast.literal_eval((self.folder / name).read_text(encoding="utf-8"))
 
-    def keep_outcome(self, outcome: Outcome) -> None:
+    def keep_outcome(self, outcome: ParcelOutcome) -> None:
         self.write("outcome", (type(outcome).__name__, tuple(outcome)))
 
-    def outcome(self) -> Outcome | None:
+    def outcome(self) -> ParcelOutcome | None:
         found = self.read("outcome")
         return found and OUTCOMES[found[0]](*found[1])
 
@@ -86,7 +86,7 @@ def _beat(path: Path) -> None:
             os.utime(path)
 
 
-def _run(parcel: Parcel) -> Outcome:
+def _run(parcel: Parcel) -> ParcelOutcome:
     parcel.prove_launch()
     signals, supervisor, begun = StopSignals(), Supervisor(parcel.setup), time.monotonic()
     signals.deferred = True
@@ -98,7 +98,7 @@ def _run(parcel: Parcel) -> Outcome:
     return outcome or Death(0, time.monotonic() - begun, "KILLED", reason, "")
 
 
-def _launch_ranks(files: JobFiles, parcel: Parcel) -> Outcome:
+def _launch_ranks(files: JobFiles, parcel: Parcel) -> ParcelOutcome:
     """Start a world for a model that takes `comm`. Its ranks keep their own outcome, if they get that far."""
     from neptune_uq.models.launching import Launch, run_in
 

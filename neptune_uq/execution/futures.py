@@ -10,7 +10,7 @@ from pathlib import Path
 from neptune_uq.core.errors import Stopped, StudyError
 from neptune_uq.core.model import Model
 from neptune_uq.execution.messages import Fatal
-from neptune_uq.execution.parcel import Outcome, Parcel
+from neptune_uq.execution.parcel import Parcel, ParcelOutcome
 from neptune_uq.execution.supervisor import Supervisor
 from neptune_uq.execution.workers import outcome_of, parcel_of, setup_of
 from neptune_uq.sampling.executor import Event, Executor, Lost, Task, Watch
@@ -37,8 +37,8 @@ class FuturesExecutor(Executor):
 
     def start(self, model: Model, folder: Path, watch: Watch = None) -> None:
         self._setup = setup_of(model, folder, watch)
-        self._tasks: dict[concurrent.futures.Future[Outcome | None], Task] = {}
-        self._done = queue.SimpleQueue[concurrent.futures.Future[Outcome | None]]()
+        self._tasks: dict[concurrent.futures.Future[ParcelOutcome | None], Task] = {}
+        self._done = queue.SimpleQueue[concurrent.futures.Future[ParcelOutcome | None]]()
         self._fatal: Fatal | None = None
 
     def submit(self, task: Task) -> None:
@@ -80,7 +80,7 @@ class FuturesExecutor(Executor):
                 _retire(supervisor)
 
 
-def run_parcel(parcel: Parcel) -> Outcome | None:
+def run_parcel(parcel: Parcel) -> ParcelOutcome | None:
     """Run a task in a pool's worker, but in a process of its own, so that a crash or a timeout costs no worker."""
     mark = parcel.setup.mark
     with _lock:

@@ -12,7 +12,7 @@ from neptune_uq.execution.supervisor import Supervisor
 # Seconds between looks at whether a task is still wanted.
 LOOK_UP_EVERY = 0.2
 
-Outcome = Results | Death | Fatal
+ParcelOutcome = Results | Death | Fatal
 
 
 class Parcel(NamedTuple):
@@ -38,13 +38,13 @@ class Parcel(NamedTuple):
             model, _ = pickle.loads(self.setup.model)
             model.ask("check_launch", self.run.slots)
 
-    def outcome(self, supervisor: Supervisor, is_wanted: Callable[[], bool]) -> Outcome | None:
+    def outcome(self, supervisor: Supervisor, is_wanted: Callable[[], bool]) -> ParcelOutcome | None:
         """Run the task in a model process, and return how it ended. Return None as soon as it is no longer wanted."""
         messages: tuple[Any, ...] = self.define, self.run
         for message in messages:
             supervisor.obey(message, pack(message))
         while is_wanted():
             for reply in map(unpack, supervisor.collect(LOOK_UP_EVERY)):
-                if isinstance(reply, Outcome):
+                if isinstance(reply, ParcelOutcome):
                     return reply
         return None

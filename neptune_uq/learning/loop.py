@@ -36,7 +36,7 @@ SAVING = 4
 
 
 @dataclass
-class Loop:
+class LearningLoop:
     """One fidelity's rounds. `x` holds the stored points and then the new ones, of which some were `chosen`."""
 
     question: Question
@@ -51,7 +51,7 @@ class Loop:
         self.trends: Mapping[str, Values] = {}
         self.fits: Fits = {}
         self.finding: Finding | None = None
-        self.guide: Loop | None = None
+        self.guide: LearningLoop | None = None
         self.rounds = self.explored = self.corrections = 0
         self.agrees = False
 
@@ -68,7 +68,7 @@ class Loop:
         counts = {"runs": self.runs, "rounds": self.rounds, "stored": stored, "cheaper": cheaper}
         return Learning(**counts, batch=self.batch, agrees=self.agrees)
 
-    def guided_by(self, guide: "Loop") -> None:
+    def guided_by(self, guide: "LearningLoop") -> None:
         """Take a cheaper fidelity's fits as the trends, and its answer as the place to begin."""
         self.guide, self.finding = guide, guide.finding
 

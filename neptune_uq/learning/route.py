@@ -7,7 +7,7 @@ from functools import partial
 from neptune_uq.core.arrays import Array
 from neptune_uq.core.errors import StudyError
 from neptune_uq.core.fidelity import Fidelity
-from neptune_uq.learning.loop import MORE_IF_CHEAPER, MOST_FITTED, MOST_POINTS, Loop
+from neptune_uq.learning.loop import MORE_IF_CHEAPER, MOST_FITTED, MOST_POINTS, LearningLoop
 from neptune_uq.learning.question import Finding, Fits, Learning, Question
 from neptune_uq.learning.rounds import FEWEST_IN_A_ROUND, MOST_INPUTS, goes_direct
 from neptune_uq.learning.start import nothing, stored_start
@@ -70,11 +70,11 @@ def learn(
         return Learnt(notes=(note,), left=paid_for)
 
     batch = batch or default_batch(truth, min(paid_for, MOST_FITTED * question.runs_a_point))
-    loop = Loop(question, truth, truth.fidelities[-1], start, batch, checks or 0)
+    loop = LearningLoop(question, truth, truth.fidelities[-1], start, batch, checks or 0)
     if start.trend:
         loop.trends = {name: partial(_values_on, question, start.trend, name) for name in question.outputs}
     elif cheap := _cheaper_fidelity(truth):
-        guide = Loop(question, truth, cheap, nothing(question), batch)
+        guide = LearningLoop(question, truth, cheap, nothing(question), batch)
         share = truth.cost((cheap,)) / truth.cost(truth.fidelities[-1:])
         guide.run(min(paid_for / share / 4, MOST_POINTS / 2 * question.runs_a_point))
         loop.guided_by(guide)

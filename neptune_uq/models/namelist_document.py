@@ -36,7 +36,7 @@ class Assignment:
 
 
 @dataclass
-class Group:
+class NamelistGroup:
     name: str
     end: int = 0
     assignments: list[Assignment] = field(default_factory=list)
@@ -75,7 +75,7 @@ class NamelistDocument(Document):
             return ValueLocation(path, tuple(entry.span for entry in same), self._entries.get(path), is_element=True)
         return self._appended(group, path, target, own)
 
-    def _named_by(self, key: str) -> tuple[Group, KeyPath, KeyPath]:
+    def _named_by(self, key: str) -> tuple[NamelistGroup, KeyPath, KeyPath]:
         """Return the group that a key names, the start of its paths, and the designator that follows."""
         parts = KEY.fullmatch(key.strip().lower())
         if not parts:
@@ -95,7 +95,7 @@ class NamelistDocument(Document):
             raise StudyError('it must name a variable or one element, as "edge.t(2,1)" and "edge.ion(2)%mass" do.')
         return groups[given or 0], (name, given or 0), target
 
-    def _appended(self, group: Group, path: KeyPath, target: KeyPath, own: list[Assignment]) -> ValueLocation:
+    def _appended(self, group: NamelistGroup, path: KeyPath, target: KeyPath, own: list[Assignment]) -> ValueLocation:
         designator = "".join(
             f"%{part}" if isinstance(part, str) else f"({','.join(map(str, part))})" for part in target
         )
@@ -150,13 +150,13 @@ def _without_first(path: KeyPath) -> KeyPath:
     return tuple(part for part in path if part != (1,))
 
 
-def _groups_in(text: str) -> Iterator[Group]:
+def _groups_in(text: str) -> Iterator[NamelistGroup]:
     at = 0
     while start := GROUP_START.search(text, at):
         at = start.end()
         if start[1] is None:
             continue
-        group = Group(start[1].lower(), len(text))
+        group = NamelistGroup(start[1].lower(), len(text))
         for token in GROUP_TOKENS.finditer(text, at):
             if token["end"]:
                 group.end = token.start()

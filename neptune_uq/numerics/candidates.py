@@ -9,6 +9,8 @@ from neptune_uq.core.arrays import Array, IntArray
 from neptune_uq.numerics.index_sets import degree_set, degree_set_size, index_keys, merged
 from neptune_uq.numerics.terms import Terms, compiled
 
+# The first candidates are a hyperbolic set (Blatman and Sudret, 2011), of the highest degree that the runs allow.
+# Neighbours of the chosen terms join later, so these settings decide the speed more than the fit.
 FIRST_Q_NORM = 0.75
 FIRST_DEGREES: tuple[float, ...] = (1, 2, 2.6, 3, 3.8, 4.4, 5, 5.5, 6, 7, 8, 9, 10, 12, 14)
 FIRST_TERMS_A_ROW = 8

@@ -13,9 +13,12 @@ from neptune_uq.numerics.basis import Variable
 
 RuleName: TypeAlias = Literal["leja", "clenshaw_curtis", "gauss"]
 
+# Where each input's rule ends: Leja's at level 16, and Clenshaw and Curtis's at level 7.
 MOST_NODES = 33
 MOST_CURTIS_NODES = 129
+# Leja nodes are chosen from a table. Its length is odd, so that it holds the centre.
 CANDIDATES = 2001
+# About 1e-12 of the probability lies beyond this normal score.
 WIDEST_SCORE = 7.0
 
 

@@ -13,6 +13,7 @@ from neptune_uq.core.arrays import IntArray
 
 Index: TypeAlias = tuple[int, ...]
 
+# So that round-off in a power does not drop a term that lies exactly on the set's boundary.
 SLACK = 1 + 1e-9
 
 

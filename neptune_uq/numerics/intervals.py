@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 from neptune_uq.core.arrays import Array
 from neptune_uq.numerics.moments import Moments
 
+# The normal distribution's 97.5% point.
 NORMAL_MULTIPLIER = 1.959963984540054
 # The coefficient of the squared skewness in the two-sided Cornish-Fisher expansion of Student's statistic, at 95%:
 # z (z^4 + 2 z^2 - 3) / 18 (Hall, 1992).

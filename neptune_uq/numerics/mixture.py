@@ -8,6 +8,7 @@ import numpy as np
 
 from neptune_uq.core.arrays import Array
 
+# A bound on the time. Each iteration gives a valid mixture, and a better one.
 MOST_ITERATIONS = 40
 # Expectation-maximisation stops when the mean log density gains less than this.
 SMALL_GAIN = 2e-3
@@ -31,12 +32,12 @@ def effective_count(weights: Array) -> float:
 
 @dataclass(frozen=True)
 class Mixture:
-    """Components with Cholesky `factors` of their covariances. Finite `freedom` gives them Student's heavy tails."""
+    """Components with Cholesky `factors` of their covariances. Finite `dof` gives them Student's heavy tails."""
 
     weights: Array
     means: Array
     factors: Array
-    freedom: float = math.inf
+    dof: float = math.inf
 
     @cached_property
     def _whiteners(self) -> Array:
@@ -44,7 +45,7 @@ class Mixture:
 
     @cached_property
     def _log_scales(self) -> Array:
-        dimension, nu = self.means.shape[1], self.freedom
+        dimension, nu = self.means.shape[1], self.dof
         constant = -dimension / 2 * math.log(2 * math.pi)
         if nu < math.inf:
             constant += math.lgamma((nu + dimension) / 2) - math.lgamma(nu / 2) - dimension / 2 * math.log(nu / 2)
@@ -56,8 +57,8 @@ class Mixture:
         for square, mean, whitener in zip(squares, self.means, self._whiteners):
             white = whitener @ (z - mean).T
             np.einsum("ij,ij->j", white, white, out=square)
-        if self.freedom < math.inf:
-            squares = (self.freedom + z.shape[1]) * np.log1p(squares / self.freedom)
+        if self.dof < math.inf:
+            squares = (self.dof + z.shape[1]) * np.log1p(squares / self.dof)
         return self._log_scales[:, None] - squares / 2
 
     def log_density(self, z: Array) -> Array:
@@ -68,8 +69,8 @@ class Mixture:
         """Return independent points."""
         owners = rng.choice(len(self.weights), count, p=self.weights)
         z = rng.standard_normal((count, self.means.shape[1]))
-        if self.freedom < math.inf:
-            z *= np.sqrt(self.freedom / rng.chisquare(self.freedom, (count, 1)))
+        if self.dof < math.inf:
+            z *= np.sqrt(self.dof / rng.chisquare(self.dof, (count, 1)))
         for component, (mean, factor) in enumerate(zip(self.means, self.factors)):
             owned = owners == component
             z[owned] = mean + z[owned] @ factor.T

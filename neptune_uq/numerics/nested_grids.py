@@ -18,6 +18,7 @@ from neptune_uq.numerics.expansion import Expansion
 from neptune_uq.numerics.grid_rules import Rule, rule_for
 from neptune_uq.numerics.index_sets import degree_set, index_keys, merged
 
+# A grid is refused before it fills the memory: its coordinates alone may take 800 MB.
 MAX_POINTS = 5_000_000
 MAX_ENTRIES = 100_000_000
 

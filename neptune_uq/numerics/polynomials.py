@@ -12,7 +12,9 @@ import numpy as np
 from neptune_uq.core.arrays import Array
 from neptune_uq.core.kinds import storable
 
+# The degree of the largest rule of a sparse grid, with 129 nodes.
 HIGHEST_DEGREE = 128
+# A recurrence worked out from points ends at the degree where round-off leaves it less orthogonal than this.
 ORTHOGONALITY = 1e-11
 
 

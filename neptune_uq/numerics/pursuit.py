@@ -8,6 +8,7 @@ from neptune_uq.numerics.basis import Basis
 from neptune_uq.numerics.candidates import Candidates
 from neptune_uq.numerics.terms import fill_columns
 
+# Each round weighs only the best-screened candidates exactly: this many, and this share of the terms so far.
 SMALLEST_POOL = 16
 POOL_SHARE = 0.6
 # Screening does not know how much of a candidate the chosen terms already span, so it lets weaker ones through.

@@ -12,8 +12,11 @@ from neptune_uq.numerics.expansion import Expansion
 from neptune_uq.numerics.index_sets import merged
 from neptune_uq.numerics.pursuit import Pursuit, Screen
 
+# A fit's time grows as the square of its terms.
 MOST_TERMS = 1000
+# With as many terms as runs, nothing would be left to judge the fit by.
 MOST_TERMS_A_ROW = 0.95
+# No term is fitted to round-off: that of the mean, and that of the fit as a share of the output's spread.
 ROUND_OFF = 2 * np.finfo(float).eps
 RESOLUTION = 1e-12
 POWER_ITERATIONS = 3

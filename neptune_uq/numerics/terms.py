@@ -11,6 +11,7 @@ from numba import njit
 from neptune_uq.core.arrays import Array, IntArray
 from neptune_uq.core.compiling import cached_njit
 
+# Points are taken in blocks, so that a block's table of factors stays in the cache.
 LONGEST_BLOCK = 512
 # A multiple of the widest unrolled vector loop, so that no loop ends in scalar steps.
 BLOCK_MULTIPLE = 32

@@ -7,6 +7,7 @@ import numpy as np
 
 from neptune_uq.rare_events.limit_state import FailureProbability, Margin
 
+# Failure that is likelier than this is no rare event, and is counted directly.
 LIKELY = 0.5
 
 

@@ -29,6 +29,7 @@ from neptune_uq.sampling.ensemble import Ensemble, as_ensemble
 from neptune_uq.surrogates.stand_in import require_uncertain
 from neptune_uq.surrogates.true_model import held_out_variances, joint_usage, surrogate_in, true_model
 
+# Where sampling stops if no budget is given, so that a threshold which is never reached ends the step.
 MOST_ON_MODEL = 100_000
 MOST_ON_SURROGATE = 2_000_000
 # Two populations of 25: one to find the event, and one to measure it.

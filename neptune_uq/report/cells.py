@@ -10,6 +10,7 @@ from neptune_uq.core.display import Table
 from neptune_uq.core.rounding import DIGITS, number_text, rounded_to_interval
 
 UNDEFINED = "-"
+# So that a cell stays within a line.
 MOST_ENTRIES = 8
 
 

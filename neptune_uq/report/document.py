@@ -12,6 +12,7 @@ from neptune_uq.report.page import Allowance, Exhibits, exhibits, render
 from neptune_uq.report.stored import counts_table, failures_table, state_of, stored_steps
 
 REPORT_NAME = "report.html"
+# In characters, so that a generated study file cannot swell the page.
 MOST_STUDY_TEXT = 100_000
 TIME_UNITS = {"h": 3600.0, "min": 60.0, "s": 1.0}
 

@@ -14,8 +14,10 @@ from neptune_uq.core.display import Chart, Table
 from neptune_uq.report.cells import table_text
 from neptune_uq.report.summary import Summary
 
+# Bounds on a table's rows and on a cell, so that the page stays quick to open.
 MOST_ROWS = 200
 MOST_CHARACTERS = 2000
+# As CSS defines it.
 PIXELS_PER_INCH = 96
 
 

@@ -15,8 +15,10 @@ from neptune_uq.core.display import Progress
 from neptune_uq.report.cells import duration_text, estimate_text
 from neptune_uq.report.terminal import harmless, say
 
+# So that the display fits a terminal of 24 lines.
 MOST_GROUPS = 12
 MOST_ESTIMATES = 4
+# The seconds between the lines of a log. They lengthen with the run, so that a long one writes little.
 SHORTEST_WAIT, LONGEST_WAIT = 3.0, 300.0
 
 

@@ -8,6 +8,7 @@ from neptune_uq.core.display import Table
 from neptune_uq.report.cells import cell_text, duration_text
 from neptune_uq.report.summary import Summary
 
+# So that a failure's place fits in a cell.
 MOST_INPUTS_NAMED = 6
 
 

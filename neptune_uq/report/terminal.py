@@ -18,6 +18,7 @@ from neptune_uq.core.outputs import Output
 from neptune_uq.report.cells import cell_text, counted, table_text
 from neptune_uq.report.summary import Summary
 
+# What a terminal is shown. results.json holds the rest.
 MOST_ROWS = 30
 MOST_TABLES = 12
 MOST_SENTENCES = 40

@@ -21,6 +21,7 @@ ByInput: TypeAlias = Mapping[str, Any]
 
 Intervals: TypeAlias = Mapping[str, tuple[Any, Any]]
 
+# The inputs that a sentence, a bar chart and a line chart can show and still be read. The table holds them all.
 MOST_IN_HEADLINE = 3
 MOST_BARS = 25
 MOST_LINES = 6

@@ -12,6 +12,7 @@ import numpy as np
 from neptune_uq.core.arrays import Array, BoolArray, IntArray
 from neptune_uq.numerics.jackknife import Estimate
 
+# Keeps a constant column at zero, in place of 0/0.
 TINY = 1e-300
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from neptune_uq.core.arrays import Array, BoolArray
 from neptune_uq.core.kinds import storable
-from neptune_uq.surrogates.learners import Learner, Prediction
+from neptune_uq.surrogates.learners import Learner, Predictor
 
 Map: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 """Calls a function on each item, perhaps on other ranks, and gives the results in order."""
@@ -50,7 +50,7 @@ class Member:
     """A fitted candidate, with its weight in each of its columns."""
 
     name: str
-    fit: Prediction
+    fit: Predictor
     features: str
     columns: slice
     whole: bool
@@ -78,7 +78,7 @@ def fit_blend(
     squares = np.full((len(candidates), folds[0].y.shape[1]), np.inf)
     for row, candidate in zip(squares, candidates):
         row[candidate.columns] = 0
-    fits: dict[tuple[int, int], Prediction] = {}
+    fits: dict[tuple[int, int], Predictor] = {}
     for stage in (range(first), range(first, len(folds))):
         due = [(c, k) for c in np.flatnonzero(np.isfinite(squares).any(axis=1)).tolist() for k in stage]
         tasks = [_task(candidates[c], folds[k], weights) for c, k in due]
@@ -121,7 +121,7 @@ def _task(candidate: Candidate, fold: FoldData, weights: Array) -> _Task:
     return _Task(candidate.learner, fold.features[candidate.features], y, weights, fold.training)
 
 
-def _fit_and_test(task: _Task) -> tuple[Prediction, Array]:
+def _fit_and_test(task: _Task) -> tuple[Predictor, Array]:
     """Return the fit, and each column's weighted sum of squared errors on the runs that were held out."""
     kept, held = task.training, ~task.training
     fit = task.learner(task.features[kept], task.y[kept], task.weights[kept])

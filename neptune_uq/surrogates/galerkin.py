@@ -19,11 +19,17 @@ from neptune_uq.numerics.basis import basis_of
 from neptune_uq.numerics.expansion import Expansion
 from neptune_uq.numerics.index_sets import degree_set, degree_set_size
 
+# The coupled system has a block for each pair of terms.
 MAX_TERMS = 400
 
 
 class Galerkin:
-    """The orthonormal polynomials of independent inputs, up to a total degree."""
+    """The orthonormal polynomials of independent inputs, up to a total degree.
+
+    >>> a = uq.Galerkin(uq.Inputs(a=uq.Normal(mean=3, std=1)), degree=2).variable("a")
+    >>> round(float((a * a).mean), 6)
+    10.0
+    """
 
     def __init__(self, inputs: Inputs, degree: int) -> None:
         if not inputs.independent or degree < 1:

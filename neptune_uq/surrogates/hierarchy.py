@@ -59,7 +59,7 @@ class Scored(NamedTuple):
 
 @storable("part_trend")
 @dataclass(frozen=True, eq=False)
-class Trend:
+class CoupledTrend:
     """An offset, plus the scores of some earlier parts, each times a matrix."""
 
     parts: tuple[int, ...]
@@ -76,8 +76,8 @@ class Trend:
 class PartFit:
     """A part's scores are what is `inherited` plus its `members`. With those `beneath`, they are a whole fidelity's."""
 
-    inherited: Trend
-    beneath: Trend
+    inherited: CoupledTrend
+    beneath: CoupledTrend
     members: tuple[Member, ...]
 
     @property
@@ -182,7 +182,7 @@ def cross_fit(
         couplings = [part.reduction.coupling(reductions[parent]) for parent in part.parents]
         lifts = tuple(part.reduction.coupling(reductions[k]) for k in part.beneath)
         centres = [part.reduction.centres(reductions[k]) for k in part.beneath]
-        beneath = Trend(part.beneath, lifts, sum(centres, part.reduction.centres(part.reduction)))
+        beneath = CoupledTrend(part.beneath, lifts, sum(centres, part.reduction.centres(part.reduction)))
         seen, inherited = zip(*(_fold(fit, part, couplings, beneath, part.folds != k) for k, fit in enumerate(fits)))
         runs = min(int(fold.training.sum()) for fold in seen)
         candidates = _candidates(fits[0], reductions[0], part, runs, budget) if runs else []
@@ -195,15 +195,15 @@ def cross_fit(
 
 
 def _fold(
-    fit: Hierarchy, part: Scored, couplings: Sequence[Array], beneath: Trend, training: BoolArray
-) -> tuple[FoldData, Trend]:
+    fit: Hierarchy, part: Scored, couplings: Sequence[Array], beneath: CoupledTrend, training: BoolArray
+) -> tuple[FoldData, CoupledTrend]:
     """Return what a fold has left to fit once its parents have explained what they can, and what they explain."""
     (features, earlier), matrices = fit.evaluated(part.x), tuple[Array, ...]()
     if part.parents:
         offered = np.array([earlier[parent] @ coupling for parent, coupling in zip(part.parents, couplings)])
         slopes = shrunk_slopes(offered[:, training], part.scores[training], part.weights[training])
         matrices = tuple(coupling * own for coupling, own in zip(couplings, slopes))
-    inherited = Trend(part.parents, matrices, np.zeros(part.scores.shape[1]))
+    inherited = CoupledTrend(part.parents, matrices, np.zeros(part.scores.shape[1]))
     trend = inherited(earlier, len(part.x))
     return FoldData(features, part.scores - trend, trend + beneath(earlier, len(part.x)), training), inherited
 

@@ -15,12 +15,14 @@ from neptune_uq.numerics.shares import Reference
 from neptune_uq.surrogates.regressed import Components, Regressed, Regression, regressed
 from neptune_uq.surrogates.training import Training
 
+# These size the charts' sampling of the surrogate. They rank the inputs and draw curves, and enter no interval.
 BASE_SAMPLES = 2048
 BLOCKS = 8
 BACKGROUND = 64
 CURVE_POINTS = 25
 MAP_POINTS = 13
 MOST_CURVES = 6
+# The smallest share of the runs that is refitted, to show whether the ranking has settled.
 FEWEST_RUNS = 30
 
 

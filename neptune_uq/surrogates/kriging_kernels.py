@@ -8,7 +8,7 @@ import numpy as np
 from neptune_uq.core.arrays import Array
 
 Kernel: TypeAlias = Literal["squared_exponential", "matern52", "matern32", "exponential"]
-Derivatives: TypeAlias = Callable[[Array, int], list[Array]]
+KernelDerivatives: TypeAlias = Callable[[Array, int], list[Array]]
 """Takes s, which it may overwrite, and returns k(s) with that many of its derivatives."""
 
 # Correlations are floored at exp(-FARTHEST): products of smaller ones are subnormal, and very slow.
@@ -55,7 +55,7 @@ def _exponential(s: Array, order: int) -> list[Array]:
 
 
 # From the smoothest to the roughest.
-KERNELS: dict[str, Derivatives] = {
+KERNELS: dict[str, KernelDerivatives] = {
     "squared_exponential": _squared_exponential,
     "matern52": _matern52,
     "matern32": _matern32,

@@ -94,14 +94,14 @@ class Conditioned:
             self.lower_weight = float((np.vdot(varying, y) + tie) / (np.vdot(varying, varying) + tie))
             y = y - self.lower_weight * lower
         self._whitened_y, self.residual = y, self._without_trend(y)
-        self.freedom = max(len(y) - seen.basis.shape[1] - (seen.lower is not None), 1)
+        self.dof = max(len(y) - seen.basis.shape[1] - (seen.lower is not None), 1)
         squares = np.vdot(self.residual, self.residual)
         if seen.noise is None:
-            self.amplitude = max(squares / self.freedom, 1e-100)
+            self.amplitude = max(squares / self.dof, 1e-100)
             self.parameters[AMPLITUDE] = math.log(self.amplitude)
         self._prior = (parameters[:NUGGET] - math.log(typical_length(len(self.lengths)))) / PRIOR_SPREAD
         volume = np.log(self.factor.diagonal()).sum() + np.log(np.abs(self.trend_factor.diagonal())).sum()
-        misfit = squares / self.amplitude + self.freedom * math.log(self.amplitude) + self._prior @ self._prior
+        misfit = squares / self.amplitude + self.dof * math.log(self.amplitude) + self._prior @ self._prior
         self.loss = float(volume + misfit / 2)
 
     def whitened(self, columns: Array, transposed: bool = False) -> Array:
@@ -139,7 +139,7 @@ class Conditioned:
         weights, diagonal = self.weights, self.precision.diagonal()
         traces, pulls = self._by_differences() if self.seen.has_slopes else self._by_formula()
         signal = self.factor @ self.residual - self._noise[:, None] * weights
-        traces = np.append(traces, [diagonal @ self._nuggets, self.freedom - diagonal @ self._noise])
+        traces = np.append(traces, [diagonal @ self._nuggets, self.dof - diagonal @ self._noise])
         pulls = np.concatenate([pulls, [self._nuggets[:, None] * weights, signal]])
         gradient = (traces - np.tensordot(pulls, weights) / self.amplitude) / 2
         white = self._without_trend(self.whitened(pulls.transpose(1, 2, 0).reshape(len(weights), -1)))

@@ -157,7 +157,7 @@ def fit_process(
     searched = _compressed(seen)
     fit = _search(searched, kernel, noise is None, start)
     fit = fit if searched is seen else conditioned(fit.kernel, fit.parameters, seen)
-    spread = np.square(fit.residual).sum(axis=0) / fit.freedom if seen.noise is None else np.array([fit.amplitude])
+    spread = np.square(fit.residual).sum(axis=0) / fit.dof if seen.noise is None else np.array([fit.amplitude])
     return GaussianProcess(
         kernel=fit.kernel,
         trend=trend,

@@ -18,8 +18,8 @@ from neptune_uq.surrogates.kriging_process import GaussianProcess, fit_process
 if TYPE_CHECKING:
     from neptune_uq.numerics.terms import Terms
 
-Prediction: TypeAlias = Callable[[Array], Array]
-Learner: TypeAlias = Callable[[Array, Array, Array], Prediction]
+Predictor: TypeAlias = Callable[[Array], Array]
+Learner: TypeAlias = Callable[[Array, Array, Array], Predictor]
 """Takes features, (rows, columns) values and importance weights, and returns a storable fit."""
 
 # A fit's time grows as the square of its terms, and past this many a network is the better use of it.
@@ -64,7 +64,7 @@ def process(z: Array, y: Array, weights: Array, kernel: str = "auto") -> Gaussia
     return fit_process(z, y, kernel=kernel)
 
 
-def network(z: Array, y: Array, weights: Array, odds: bool = False) -> Prediction:
+def network(z: Array, y: Array, weights: Array, odds: bool = False) -> Predictor:
     from neptune_uq.numerics.network import fit_network
 
     # Each fold starts from weights of its own, so that their mistakes differ. The seed must not depend on round-off.
@@ -76,7 +76,7 @@ def network(z: Array, y: Array, weights: Array, odds: bool = False) -> Predictio
 class FlagFit:
     """The expected value of an output that is either `low` or `high`, from a fit of the log odds of `high`."""
 
-    fit: Prediction
+    fit: Predictor
     low: float
     high: float
 
@@ -115,7 +115,7 @@ def ridge(features: Array, y: Array, weights: Array) -> LinearFit:
 class LogarithmicFit:
     """A fit of log |y - zero|, for values on one side of `zero`. Its logarithm stops at `ceiling`."""
 
-    fit: Prediction
+    fit: Predictor
     zero: float
     sign: float
     ceiling: float

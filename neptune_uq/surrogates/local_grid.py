@@ -16,7 +16,9 @@ from neptune_uq.surrogates.grid_refinement import round_of
 from neptune_uq.surrogates.training import restored
 from neptune_uq.surrogates.validation import ValidatedSurrogate
 
+# A jump would be refined for ever. This stops it at 6e-8 of an input's range.
 DEEPEST = 24
+# 16 MB for the table of hats at a block of points.
 NUMBERS_AT_ONCE = 2**21
 
 

@@ -22,6 +22,7 @@ from neptune_uq.surrogates.scaling import Scaling
 from neptune_uq.surrogates.training import Transform, check_samples, training_data
 from neptune_uq.surrogates.validation import folds_of, shaped
 
+# What held-out runs choose among. Each choice costs a fit, so the higher degrees are spaced out.
 DEGREES, MOST_RANK = (1, 2, 3, 4, 6, 8, 11, 15), 10
 # A step takes time as the square of the coefficients. Past two for three runs, a fit follows its runs and nothing else.
 MOST_COEFFICIENTS, COEFFICIENTS_A_RUN = 500, 2 / 3

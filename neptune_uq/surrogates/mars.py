@@ -14,7 +14,9 @@ from neptune_uq.sources.source import AnySource
 from neptune_uq.surrogates.insight import Explained, explained
 from neptune_uq.surrogates.training import Transform, check_samples, training_data
 
+# Hinges may bend at the twelfths of each input's runs.
 KNOTS = 11
+# 1.6 GB for the table of every hinge at every run.
 MAX_HINGE_VALUES = 200_000_000
 # What generalised cross-validation charges for each term's choice of knot.
 PENALTY = 3.0
@@ -77,6 +79,12 @@ def mars(
 
     An input's influence is the loss of fit when its terms go, as a share of all such losses.
 
+    >>> model = uq.Model(lambda x: {"y": abs(x["a"] - 1) + x["b"]}, vectorized=True)
+    >>> inputs = uq.Inputs(a=uq.Uniform(low=0, high=2), b=uq.Uniform(low=0, high=4))
+    >>> fit = uq.mars(uq.Ensemble(model, inputs), samples=100)
+    >>> round(fit["y"].mean, 1)
+    2.5
+
     Args:
         outputs: The outputs to fit. By default, all.
         samples: How many runs to fit. Stored runs count, and the model makes up the rest.
@@ -97,8 +105,8 @@ checks(mars)(check_samples)
 
 
 def _score(squares: float, rows: int, count: int) -> float:
-    freedom = rows - count - PENALTY * (count - 1) / 2
-    return max(squares, 1e-20 * rows) / freedom**2 if freedom > 0 else np.inf
+    dof = rows - count - PENALTY * (count - 1) / 2
+    return max(squares, 1e-20 * rows) / dof**2 if dof > 0 else np.inf
 
 
 def _committee(z: Array, y: Array, most: int, interactions: int) -> Committee:

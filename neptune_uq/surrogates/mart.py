@@ -73,6 +73,12 @@ def mart(
 
     An input's influence is its share of the squared error that the splits remove.
 
+    >>> model = uq.Model(lambda x: {"y": (x["a"] > 1) + x["b"]}, vectorized=True)
+    >>> inputs = uq.Inputs(a=uq.Uniform(low=0, high=2), b=uq.Uniform(low=0, high=4))
+    >>> fit = uq.mart(uq.Ensemble(model, inputs), samples=100)
+    >>> round(fit["y"].mean, 1)
+    2.5
+
     Args:
         outputs: The outputs to fit. By default, all.
         samples: How many runs to fit. Stored runs count, and the model makes up the rest.

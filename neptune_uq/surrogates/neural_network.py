@@ -45,6 +45,12 @@ def neural_network(
 ) -> Regressed:
     """Fit a neural network with tanh units. It suits thousands of runs of a model with sharp but smooth features.
 
+    >>> model = uq.Model(lambda x: {"y": x["a"] * x["b"]}, vectorized=True)
+    >>> inputs = uq.Inputs(a=uq.Uniform(low=0, high=2), b=uq.Uniform(low=0, high=4))
+    >>> fit = uq.neural_network(uq.Ensemble(model, inputs), samples=60)
+    >>> round(fit["y"].mean, 1)
+    2.0
+
     Args:
         outputs: The outputs to fit. By default, all.
         samples: How many runs to fit. Stored runs count, and the model makes up the rest.

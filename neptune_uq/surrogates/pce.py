@@ -24,6 +24,7 @@ from neptune_uq.surrogates.chaos import PolynomialChaos, chaos_fields, chaos_out
 from neptune_uq.surrogates.training import Part, Transform, check_samples, training_data
 from neptune_uq.surrogates.validation import HeldOut, cross_validate, poor_fit_notes, variance_of
 
+# A basis is refused before it fills the memory. The largest matrix takes 1.6 GB.
 MAX_TERMS = 1_000_000
 MAX_INDEX_ENTRIES = 100_000_000
 MAX_MATRIX_ENTRIES = 200_000_000
@@ -54,6 +55,12 @@ def pce(
 
     Each input gets the polynomials that are orthonormal for its distribution. From an estimator's samples, each
     level's difference is fitted and the coefficients are added.
+
+    >>> model = uq.Model(lambda x: {"y": x["a"] * x["b"]}, vectorized=True)
+    >>> inputs = uq.Inputs(a=uq.Uniform(low=0, high=2), b=uq.Uniform(low=0, high=4))
+    >>> fit = uq.pce(uq.Ensemble(model, inputs), samples=30)
+    >>> round(fit["y"].mean, 6), round(fit["y"].std ** 2 * 9, 6)
+    (2.0, 28.0)
 
     Args:
         outputs: The outputs to fit. By default, all.

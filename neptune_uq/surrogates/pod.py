@@ -27,6 +27,7 @@ from neptune_uq.surrogates.validation import (
     sampled_moments,
 )
 
+# These bound the time: of the decomposition, and of the fit that each mode needs.
 MOST_SNAPSHOTS = 2000
 MOST_MODES = 50
 MODES_DRAWN = 4
@@ -85,6 +86,12 @@ def pod(
     """Reduce fields to their leading modes, and fit another surrogate to each mode's coefficient.
 
     The held-out error covers both the fits and what the modes leave out.
+
+    >>> model = uq.Model(lambda x: {"y": x["a"][:, None] + np.outer(x["b"], [0, 0.5, 1])}, vectorized=True)
+    >>> inputs = uq.Inputs(a=uq.Uniform(low=0, high=2), b=uq.Uniform(low=0, high=4))
+    >>> fit = uq.pod(uq.Ensemble(model, inputs), samples=30)
+    >>> fit["y"].mean.round(2).tolist()
+    [1.0, 2.0, 3.0]
 
     Args:
         outputs: The outputs to fit. By default, all.

@@ -29,6 +29,7 @@ from neptune_uq.surrogates.validation import (
     sampled_moments,
 )
 
+# 8 MB for the reduced matrices of a block of points.
 NUMBERS_A_BLOCK = 2**20
 ESTIMATED_POINTS = 256
 

@@ -23,9 +23,11 @@ from neptune_uq.surrogates.validation import (
 Regression = Callable[[Array, Array], Any]
 """Takes scaled inputs and values of unit spread, and returns a dataclass that maps scaled inputs to such values."""
 
+# Each fold and each of a field's components costs a fit, so both are few.
 FOLDS = 8
 MOST_COMPONENTS = 12
 NEGLIGIBLE_VARIANCE = 1e-4
+# With fewer runs, the surrogate is their mean.
 FEWEST_TO_FIT = 8
 MOMENT_SAMPLES = 2**13
 

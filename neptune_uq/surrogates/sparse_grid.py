@@ -27,7 +27,9 @@ from neptune_uq.surrogates.stand_in import require_uncertain
 from neptune_uq.surrogates.training import Training, Transform, logged_names, require_positive, training_data
 from neptune_uq.surrogates.validation import HeldOut, fitted_output, poor_fit_notes, sampled_moments
 
+# An interpolant is exact at its nodes, so its error is measured by this many further runs, at random points.
 CHECKS = 16
+# Where refinement stops if nothing else says.
 DEFAULT_RUNS = 1000
 
 
@@ -54,6 +56,12 @@ def sparse_grid(
 
     A failed run is replaced by what the coarser points predict there.
 
+    >>> model = uq.Model(lambda x: {"y": x["a"] * x["b"]}, vectorized=True)
+    >>> inputs = uq.Inputs(a=uq.Uniform(low=0, high=2), b=uq.Uniform(low=0, high=4))
+    >>> fit = uq.sparse_grid(uq.Ensemble(model, inputs), level=2)
+    >>> round(fit["y"].mean, 6), round(fit["y"].std ** 2 * 9, 6)
+    (2.0, 28.0)
+
     Args:
         outputs: The outputs to fit. By default, all.
         grid: "adaptive" refines the inputs that matter, and is the default unless `level` is given, for "smolyak".
@@ -72,7 +80,7 @@ def sparse_grid(
         seed: The seed for the checks of a surrogate.
     """
     grid = grid or ("adaptive" if level is None else "smolyak")
-    runs = _Runs(as_ensemble(source, seed), outputs, transform, checks)
+    runs = _GridRuns(as_ensemble(source, seed), outputs, transform, checks)
     most = samples or (MAX_POINTS if budget else 100 * DEFAULT_RUNS if rtol else DEFAULT_RUNS)
     if level is None:
         limit = min(samples or math.inf, budget / runs.cost if budget else math.inf)
@@ -105,7 +113,7 @@ def _check(source: Any, /, *, grid: str | None, level: int | None, rule: str, **
 
 def projected(source: object, outputs: Names, degree: int, transform: Transform, seed: int | None) -> PolynomialChaos:
     """Return the projection on the polynomials up to a total degree, by the tensor Gauss rule that is exact for it."""
-    runs = _Runs(as_ensemble(source, seed), outputs, transform, CHECKS)
+    runs = _GridRuns(as_ensemble(source, seed), outputs, transform, CHECKS)
     basis = basis_of(runs.ensemble.inputs)
     rules = rules_of(basis, "gauss", degree)
     nodes = tensor_nodes(rules)
@@ -113,7 +121,7 @@ def projected(source: object, outputs: Names, degree: int, transform: Transform,
     return runs.chaos("pce", {k: Expansion(basis, nodes[kept], e.coefficients[kept]) for k, e in whole.items()}, None)
 
 
-class _Runs:
+class _GridRuns:
     """The model's values on the fitted scale, and the random runs that check a fit."""
 
     def __init__(self, ensemble: Ensemble, outputs: Names, transform: Transform, checks: int) -> None:
@@ -173,12 +181,12 @@ def _judged(checks: Training, name: str, outputs: dict, rtol: float | None, earl
     return fields | {"converged": fields["converged"] and not missed}
 
 
-def _interpolants(runs: _Runs, grid: NestedGrid) -> dict[str, Expansion]:
+def _interpolants(runs: _GridRuns, grid: NestedGrid) -> dict[str, Expansion]:
     return {name: grid.expansion(grid.surpluses(y)) for name, y in runs.at(grid.points()).items()}
 
 
 def _adapt(
-    runs: _Runs,
+    runs: _GridRuns,
     grid: NestedGrid,
     fidelities: Group,
     interactions: int | None,
@@ -225,7 +233,7 @@ def _adapt(
         refinement.refine(blocks, profits, len(owners))
 
 
-def _local(runs: _Runs, most: int, budget: float | None, rtol: float | None, batch: int | None) -> PiecewiseLinear:
+def _local(runs: _GridRuns, most: int, budget: float | None, rtol: float | None, batch: int | None) -> PiecewiseLinear:
     inputs = runs.ensemble.inputs
     if budget:
         most = min(most, max(int(budget / runs.cost) - runs.checks, 1))

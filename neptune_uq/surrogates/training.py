@@ -22,7 +22,9 @@ from neptune_uq.surrogates.heavy_tails import heavy_tail_notes
 Transform: TypeAlias = Literal["log"] | Mapping[str, Literal["log"]] | None
 """The scale on which outputs are fitted: "log" for all of them, or a table that names some."""
 
+# One to fit, and one to hold out.
 FEWEST_RUNS = 2
+# So that a message stays short.
 MOST_NAMED = 8
 
 

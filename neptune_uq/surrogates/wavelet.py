@@ -22,6 +22,7 @@ from neptune_uq.surrogates.regressed import Regressed, regressed
 from neptune_uq.surrogates.training import Transform, check_samples, training_data
 from neptune_uq.surrogates.validation import sampled_moments
 
+# A term may be multiplied by a cubic, so that a smooth trend need not be built of steps.
 HIGHEST_POWER = 3
 # A box with fewer runs than these cannot tell a level, or a power, from chance.
 FEWEST_FOR_A_CUT, FEWEST_FOR_A_POWER = 2, 12

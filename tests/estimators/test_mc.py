@@ -20,7 +20,8 @@ def test_stopping_on_a_heavy_tailed_output_keeps_its_coverage():
 def test_every_design_is_uniform_and_gives_honest_intervals(design):
     runs = [uq.mc(linear(seed), samples=256, design=design, control_variate=False)["y"] for seed in range(50)]
     assert covered([run.interval for run in runs], 1.5) >= 0.95 - 3 * np.sqrt(0.95 * 0.05 / 50)
-    assert design == "random" or np.mean([run.sampling_error for run in runs]) < 0.04
+    # Random points give 1.96 sqrt(5 / 12 / 256) = 0.079, and the others must halve it.
+    assert np.mean([run.sampling_error for run in runs]) < (0.085 if design == "random" else 0.04)
     points = design_named(design, 64).points
     assert np.array_equal(points(1, 0, 64, 3)[17:40], points(1, 17, 40, 3))
 

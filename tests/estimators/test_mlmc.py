@@ -31,6 +31,7 @@ def test_the_interval_holds_the_limit_when_bias_is_nearly_all_of_it():
     runs = [uq.mlmc(uq.Ensemble(model, inputs, seed=seed), rtol=0.01)["y"] for seed in range(10)]
     assert all(run.bias > run.sampling_error for run in runs)
     assert covered([run.interval for run in runs], (np.exp(-0.5) - np.exp(-2)) / 1.5) == 1
+    assert all(np.ptp(run.interval) <= 2 * 0.01 * run.mean for run in runs)
 
 
 def test_level_statistics_of_the_european_call():

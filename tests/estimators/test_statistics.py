@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,7 +8,7 @@ from scipy import stats
 
 import neptune_uq as uq
 from neptune_uq.estimators.statistics import statistic_named
-from support import LEVELS, NORMAL, TEXTBOOK, UNIT, assert_holds, covered, ensemble_of
+from support import LEVELS, NORMAL, TEXTBOOK, UNIT, assert_holds, ensemble_of
 
 
 def test_every_statistic_covers_its_exact_value():
@@ -28,9 +30,8 @@ def test_every_statistic_covers_its_exact_value():
     # 3.5 RMS errors, and three standard errors of an RMS over 60 seeds.
     for name, value in exact.items():
         assert_holds([run[name] for run in runs], value, widest=4.5)
-    assert covered([[end[1] for end in run["cdf"].interval] for run in runs], law.cdf(2)) >= 0.95 - 3 * np.sqrt(
-        0.95 * 0.05 / 60
-    )
+    below = [SimpleNamespace(value=run["cdf"].value[1], interval=np.array(run["cdf"].interval)[:, 1]) for run in runs]
+    assert_holds(below, law.cdf(2), widest=4.5)
 
 
 @given(st.text("meanstdquil probabyc<>=+-.0159", max_size=24))

@@ -77,6 +77,7 @@ def test_a_skewed_output_s_intervals_hold_where_a_tolerance_stops_them(others):
     runs = [uq.sobol(model, atol=0.05)["y"] for model in models]
     intervals = [[run.total_interval["b"], run.first_order_interval["b"]] for run in runs]
     assert covered(np.concatenate(intervals), 1 / (1 + own)) >= 0.9
+    assert np.ptp(intervals, axis=-1).max() <= 2 * 0.05
 
 
 @pytest.mark.parametrize("method", [uq.sobol, uq.morris])

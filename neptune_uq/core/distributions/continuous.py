@@ -23,7 +23,11 @@ from neptune_uq.core.errors import StudyError
 
 @dataclass(frozen=True, kw_only=True)
 class Uniform(Distribution):
-    """Equally likely anywhere between `low` and `high`."""
+    """Equally likely anywhere between `low` and `high`.
+
+    >>> uq.Uniform(low=2, high=4).ppf(np.array([0.25, 0.5])).round(3).tolist()
+    [2.5, 3.0]
+    """
 
     name = "uniform"
     low: float
@@ -46,7 +50,11 @@ class Uniform(Distribution):
 
 @dataclass(frozen=True, kw_only=True)
 class LogUniform(Distribution):
-    """Its logarithm is uniform; `low` and `high` bound the value itself."""
+    """Its logarithm is uniform; `low` and `high` bound the value itself.
+
+    >>> uq.LogUniform(low=1, high=100).ppf(np.array([0.5])).round(3).tolist()
+    [10.0]
+    """
 
     name = "loguniform"
     low: float
@@ -71,7 +79,11 @@ class LogUniform(Distribution):
 
 @dataclass(frozen=True, kw_only=True)
 class Normal(Distribution):
-    """A Gaussian. `low` and `high` truncate it; `mean` and `std` are those before truncation."""
+    """A Gaussian. `low` and `high` truncate it; `mean` and `std` are those before truncation.
+
+    >>> uq.Normal(mean=10, std=1).ppf(np.array([0.5, 0.975])).round(3).tolist()
+    [10.0, 11.96]
+    """
 
     name = "normal"
     mean: float
@@ -128,7 +140,11 @@ class Normal(Distribution):
 
 @dataclass(frozen=True, kw_only=True)
 class LogNormal(Distribution):
-    """Its logarithm is Gaussian. Give `median` and `log_std`, or the `mean` and `std` of the value itself."""
+    """Its logarithm is Gaussian. Give `median` and `log_std`, or the `mean` and `std` of the value itself.
+
+    >>> uq.LogNormal(median=2, log_std=1).ppf(np.array([0.5, 0.975])).round(3).tolist()
+    [2.0, 14.198]
+    """
 
     name = "lognormal"
     median: float | None = None

@@ -87,7 +87,11 @@ class Discrete(Distribution):
 
 @dataclass(frozen=True, kw_only=True)
 class Integer(Discrete):
-    """Each whole number from `low` to `high`, both included, is equally likely."""
+    """Each whole number from `low` to `high`, both included, is equally likely.
+
+    >>> uq.Integer(low=1, high=6).ppf(np.array([0.1, 0.9])).round(3).tolist()
+    [1.0, 6.0]
+    """
 
     name = "integer"
     low: int
@@ -146,7 +150,11 @@ class Counting(Discrete):
 
 @dataclass(frozen=True, kw_only=True)
 class Poisson(Counting):
-    """The number of independent events, of which `mean` are expected."""
+    """The number of independent events, of which `mean` are expected.
+
+    >>> uq.Poisson(mean=1).ppf(np.array([0.3, 0.5, 0.9])).round(3).tolist()
+    [0.0, 1.0, 2.0]
+    """
 
     name = "poisson"
     mean: float
@@ -166,7 +174,11 @@ class Poisson(Counting):
 
 @dataclass(frozen=True, kw_only=True)
 class Binomial(Counting):
-    """The number of successes in `trials` independent tries, each with this `probability`."""
+    """The number of successes in `trials` independent tries, each with this `probability`.
+
+    >>> uq.Binomial(trials=2, probability=0.5).ppf(np.array([0.2, 0.5, 0.8])).round(3).tolist()
+    [0.0, 1.0, 2.0]
+    """
 
     name = "binomial"
     trials: int
@@ -194,6 +206,10 @@ class Categorical(Discrete):
     """One of `values`, with these `probabilities` or else equal ones.
 
     In a matrix of samples, numbers stand for themselves, and text or booleans for their position in `values`.
+
+    >>> wall = uq.Categorical(values=["carbon", "tungsten"], probabilities=[0.2, 0.8])
+    >>> wall.ppf(np.array([0.1, 0.3])).round(3).tolist()
+    [0.0, 1.0]
     """
 
     name = "categorical"

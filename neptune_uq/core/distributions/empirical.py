@@ -29,6 +29,9 @@ class Empirical(Discrete):
     """One of the observed `values`, in proportion to how often it was seen, or to its weight.
 
     Past 4096 distinct values, neighbours are merged into their mean, which keeps the mean and both extremes.
+
+    >>> uq.Empirical(values=[5, 5, 5, 8]).ppf(np.array([0.7, 0.8])).round(3).tolist()
+    [5.0, 8.0]
     """
 
     name = "empirical"
@@ -85,7 +88,11 @@ def _merged(values: Array, weights: Array) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Quantiles(Distribution):
-    """Below each of `values` with the matching entry of `probabilities`, which run from 0 to 1; uniform in between."""
+    """Below each of `values` with the matching entry of `probabilities`, which run from 0 to 1; uniform in between.
+
+    >>> uq.Quantiles(values=[0, 1, 5], probabilities=[0, 0.5, 1]).ppf(np.array([0.75])).round(3).tolist()
+    [3.0]
+    """
 
     name = "quantiles"
     values: Sequence[float] | Array

@@ -14,6 +14,7 @@ from neptune_uq.core.distributions.family import Truncatable, frozen
 from neptune_uq.core.errors import StudyError, listing, unknown
 
 PREFIX = "scipy."
+# Each is a hundredth of the last, so that the gaps between their quantiles give a tail's power.
 FAR_TAIL = np.array([1e-6, 1e-8, 1e-10, 1e-12])
 
 
@@ -34,7 +35,11 @@ def parameter_names(family: str) -> list[str]:
 
 @dataclass(frozen=True, kw_only=True)
 class Scipy(Truncatable):
-    """The scipy.stats distribution `family`, with `parameters` under scipy's names. `low` and `high` truncate it."""
+    """The scipy.stats distribution `family`, with `parameters` under scipy's names. `low` and `high` truncate it.
+
+    >>> uq.Scipy(family="rayleigh", parameters={"scale": 1}).ppf(np.array([0.5])).round(3).tolist()
+    [1.177]
+    """
 
     name = "scipy"
     family: str

@@ -60,7 +60,10 @@ class Imprecise(Distribution):
 
 @dataclass(frozen=True, kw_only=True)
 class Interval(Imprecise):
-    """Somewhere between `low` and `high`, with nothing said about where."""
+    """Somewhere between `low` and `high`, with nothing said about where.
+
+    >>> inputs = uq.Inputs(gap=uq.Interval(low=1, high=2))
+    """
 
     name = "interval"
     low: float
@@ -72,7 +75,10 @@ class Interval(Imprecise):
 
 @dataclass(frozen=True, kw_only=True)
 class DempsterShafer(Imprecise):
-    """In each of the `intervals`, which may overlap, with the weight of evidence in `masses`."""
+    """In each of the `intervals`, which may overlap, with the weight of evidence in `masses`.
+
+    >>> inputs = uq.Inputs(gap=uq.DempsterShafer(intervals=[[1, 2], [1.5, 3]], masses=[0.7, 0.3]))
+    """
 
     name = "dempster_shafer"
     intervals: Sequence[tuple[float, float]]
@@ -97,7 +103,10 @@ class DempsterShafer(Imprecise):
 
 @dataclass(frozen=True, kw_only=True)
 class Fuzzy(Imprecise):
-    """Fully possible at `core`, a value or a range, and less so towards `low` and `high`, where it is impossible."""
+    """Fully possible at `core`, a value or a range, and less so towards `low` and `high`, where it is impossible.
+
+    >>> inputs = uq.Inputs(gap=uq.Fuzzy(low=1, core=2, high=4))
+    """
 
     name = "fuzzy"
     low: float
@@ -120,7 +129,10 @@ class Fuzzy(Imprecise):
 
 @dataclass(frozen=True, kw_only=True)
 class ProbabilityBox(Imprecise):
-    """Random, from the distribution `family`, with some of its `parameters` known only as [low, high]."""
+    """Random, from the distribution `family`, with some of its `parameters` known only as [low, high].
+
+    >>> inputs = uq.Inputs(load=uq.ProbabilityBox(family="normal", parameters={"mean": [9, 11], "std": 1}))
+    """
 
     name = "probability_box"
     family: str

@@ -30,6 +30,9 @@ class RandomField(Distribution):
 
     `domain` is [low, high], or one such range an axis. The field keeps `size` Karhunen-Loeve terms, whose coefficients
     are independent standard normals.
+
+    >>> uq.Inputs(k=uq.RandomField(domain=[0, 1], length=0.3, median=1, log_std=0.5, size=6)).dimension
+    6
     """
 
     name = "random_field"

@@ -28,7 +28,11 @@ def _cumulative_hazard(p: Array, above: bool) -> Array:
 
 @dataclass(frozen=True, kw_only=True)
 class Exponential(Truncatable):
-    """Its density falls as exp(-x / scale) from 0, so that `scale` is its mean."""
+    """Its density falls as exp(-x / scale) from 0, so that `scale` is its mean.
+
+    >>> uq.Exponential(scale=1).ppf(np.array([0.5])).round(3).tolist()
+    [0.693]
+    """
 
     name = "exponential"
     scale: float
@@ -47,7 +51,11 @@ class Exponential(Truncatable):
 
 @dataclass(frozen=True, kw_only=True)
 class Weibull(Truncatable):
-    """It exceeds x with probability exp(-(x / scale)^shape)."""
+    """It exceeds x with probability exp(-(x / scale)^shape).
+
+    >>> uq.Weibull(shape=2, scale=1).ppf(np.array([0.5])).round(3).tolist()
+    [0.833]
+    """
 
     name = "weibull"
     shape: float
@@ -69,7 +77,11 @@ class Weibull(Truncatable):
 
 @dataclass(frozen=True, kw_only=True)
 class Gumbel(Truncatable):
-    """The distribution of a largest value: below x with probability exp(-exp(-(x - mode) / scale))."""
+    """The distribution of a largest value: below x with probability exp(-exp(-(x - mode) / scale)).
+
+    >>> uq.Gumbel(mode=0, scale=1).ppf(np.array([0.5])).round(3).tolist()
+    [0.367]
+    """
 
     name = "gumbel"
     mode: float
@@ -87,7 +99,11 @@ class Gumbel(Truncatable):
 
 @dataclass(frozen=True, kw_only=True)
 class Gamma(Truncatable):
-    """Its density goes as x^(shape - 1) exp(-x / scale), and its mean is shape times scale."""
+    """Its density goes as x^(shape - 1) exp(-x / scale), and its mean is shape times scale.
+
+    >>> uq.Gamma(shape=2, scale=1).ppf(np.array([0.5])).round(3).tolist()
+    [1.678]
+    """
 
     name = "gamma"
     shape: float
@@ -104,7 +120,11 @@ class Gamma(Truncatable):
 
 @dataclass(frozen=True, kw_only=True)
 class Beta(Truncatable):
-    """Its density goes as (x - low)^(alpha - 1) (high - x)^(beta - 1)."""
+    """Its density goes as (x - low)^(alpha - 1) (high - x)^(beta - 1).
+
+    >>> uq.Beta(alpha=2, beta=1, low=0, high=10).ppf(np.array([0.25])).round(3).tolist()
+    [5.0]
+    """
 
     name = "beta"
     alpha: float
@@ -128,7 +148,11 @@ class Beta(Truncatable):
 
 @dataclass(frozen=True, kw_only=True)
 class Triangular(Distribution):
-    """Its density rises in a line from `low` to `mode`, and falls in a line to `high`."""
+    """Its density rises in a line from `low` to `mode`, and falls in a line to `high`.
+
+    >>> uq.Triangular(low=0, mode=1, high=4).ppf(np.array([0.25])).round(3).tolist()
+    [1.0]
+    """
 
     name = "triangular"
     low: float
