@@ -24,6 +24,7 @@ from neptune_uq.estimators.distribution import GroupValues
 from neptune_uq.estimators.plan import Plan, Term
 from neptune_uq.sources.strata import Pool, sobol_blocks
 
+# The surrogate is sampled in blocks, so that the memory does not grow with the points.
 POINTS_A_BLOCK = 2**13
 # What a level adds to the bias needs to be known only roughly.
 POINTS_FOR_A_LEVEL = 2**14

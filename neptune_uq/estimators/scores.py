@@ -10,6 +10,7 @@ from scipy.special import stdtr
 from neptune_uq.core.arrays import Array
 from neptune_uq.estimators.distribution import Centring, EmpiricalDistribution
 
+# Where a distribution function is estimated if no values are named: evenly, over the middle 99% of the runs.
 KNOTS = 33
 KNOT_SPAN = np.array([0.005, 0.995])
 # A quantile's slope is read over at least this share of its tail, or it would be the spacing of two or three values.

@@ -9,7 +9,7 @@ import numpy as np
 from neptune_uq.core.arrays import Array
 
 
-class Estimate(NamedTuple):
+class Bracketed(NamedTuple):
     """Values with the ends of their 95% intervals, all of one shape."""
 
     value: Array
@@ -17,14 +17,14 @@ class Estimate(NamedTuple):
     high: Array
 
     @classmethod
-    def about(cls, value: Array, half_width: Array) -> "Estimate":
+    def about(cls, value: Array, half_width: Array) -> "Bracketed":
         return cls(value, value - half_width, value + half_width)
 
-    def clipped(self, lowest: float = 0.0, highest: float = 1.0) -> "Estimate":
-        return Estimate(*(np.clip(part, lowest, highest) for part in self))
+    def clipped(self, lowest: float = 0.0, highest: float = 1.0) -> "Bracketed":
+        return Bracketed(*(np.clip(part, lowest, highest) for part in self))
 
 
-def jackknife(statistics: Callable[..., dict[str, Array]], blocks: Sequence[Sequence[Array]]) -> dict[str, Estimate]:
+def jackknife(statistics: Callable[..., dict[str, Array]], blocks: Sequence[Sequence[Array]]) -> dict[str, Bracketed]:
     """Return statistics of the sums over all blocks, each of which holds the same list of sums.
 
     `statistics` takes those sums with one more axis in front, and keeps it. The cost does not grow with the number of
@@ -38,7 +38,7 @@ def jackknife(statistics: Callable[..., dict[str, Array]], blocks: Sequence[Sequ
     with np.errstate(divide="ignore", invalid="ignore"):
         found = statistics(*(stack.sum(axis=0) - stack for stack in stacks))
         factor = stdtrit(count - 1, 0.975) * np.sqrt(count - 1)
-        return {name: Estimate.about(values[0], factor * values[1:].std(axis=0)) for name, values in found.items()}
+        return {name: Bracketed.about(values[0], factor * values[1:].std(axis=0)) for name, values in found.items()}
 
 
 def block_ranges(count: int, blocks: int) -> list[tuple[int, int]]:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from neptune_uq.core.arrays import Array, BoolArray
-from neptune_uq.numerics.jackknife import Estimate, jackknife
+from neptune_uq.numerics.jackknife import Bracketed, jackknife
 from neptune_uq.numerics.shares import Reference, centred_variance
 
 
@@ -65,7 +65,7 @@ class PickFreeze:
         block = len(self._blocks) if block is None else block
         self._blocks[block] = [old + new for old, new in zip(self._blocks.get(block, [0] * len(sums)), sums)]
 
-    def indices(self) -> dict[str, Estimate]:
+    def indices(self) -> dict[str, Bracketed]:
         """Return "first_order", "total" and "variance", pooled; and "second_order", by pairs, if its runs were made."""
         return jackknife(self._statistics, list(self._blocks.values()))
 

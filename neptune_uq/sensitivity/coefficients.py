@@ -5,7 +5,7 @@ import numpy as np
 from neptune_uq.core.arrays import Array
 from neptune_uq.core.method import chosen_names
 from neptune_uq.core.surrogate import Surrogate
-from neptune_uq.numerics.jackknife import Estimate
+from neptune_uq.numerics.jackknife import Bracketed
 from neptune_uq.numerics.shares import Reference
 from neptune_uq.sensitivity.blend_sums import factors_used
 from neptune_uq.sensitivity.indices import SobolIndices
@@ -26,7 +26,7 @@ def closed_forms(stand_in: StandIn, redraws: Hybrids) -> dict[str, SobolIndices]
             reference, parts = known
             variance, error = parts.pop("variance"), stand_in.error(name)
             shares = {kind: reference.shares(each, variance) for kind, each in parts.items()}
-            exact, variance = {kind: Estimate(s, s, s) for kind, s in shares.items()}, reference.variance(variance)
+            exact, variance = {kind: Bracketed(s, s, s) for kind, s in shares.items()}, reference.variance(variance)
             measures = fit_error.added(name, exact, variance)
             labels, shape = redraws.factors.labels, np.shape(fit[name].mean)
             found[name] = ranked(SobolIndices, labels, shape, {**measures, "variance": variance}, error)

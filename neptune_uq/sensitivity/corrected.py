@@ -18,7 +18,7 @@ import numpy as np
 from neptune_uq.core.arrays import Array
 from neptune_uq.core.method import chosen_names
 from neptune_uq.numerics.intervals import MeanUncertainty, half_width
-from neptune_uq.numerics.jackknife import Estimate
+from neptune_uq.numerics.jackknife import Bracketed
 from neptune_uq.numerics.shares import Reference
 from neptune_uq.sensitivity.blend_sums import own_parts, pair_shares, projections, readouts_of
 from neptune_uq.sensitivity.indices import allowing_for
@@ -40,7 +40,7 @@ class Shares(NamedTuple):
     much of that each part's runs leave. `own_error` is the largest half-width that sampling the blend leaves.
     """
 
-    measures: Mapping[str, Estimate | Array]
+    measures: Mapping[str, Bracketed | Array]
     half_width: float
     blame: Array
     own_error: float = 0.0
@@ -157,14 +157,14 @@ def shares_from(
     masses = [np.full(blocks, 1 / blocks), *(r.masses for r in runs)]
     of_variance = [relative(fit_variances), *(relative(r.cross + r.squares) for r in runs)]
     of_gap = [0.0, *(relative(r.squares) for r in runs)]
-    measures: dict[str, Estimate | Array] = {"variance": reference.variance(variance)}
+    measures: dict[str, Bracketed | Array] = {"variance": reference.variance(variance)}
     worst, own_error, blame = 0.0, 0.0, np.zeros(parts)
     for kind, blockwise in own.items():
         fit_shares = relative(blockwise)
         if of_pairs := kind == "second_order":
             fitted = np.nan_to_num(fit_shares / of_variance[0].mean(axis=0), nan=0) + 0 * gap
             spread = half_width([_uncertainty(masses[0], fitted)])
-            measures[kind] = allowing_for(np.sqrt(gap), Estimate.about(fitted.mean(axis=0), spread))
+            measures[kind] = allowing_for(np.sqrt(gap), Bracketed.about(fitted.mean(axis=0), spread))
         found = np.array(measures[kind]) if of_pairs else np.empty((3, *fit_shares.shape[1:]))
         for place, factor in enumerate(redraws.largest if of_pairs else range(blockwise.shape[1])):
             terms = [fit_shares[:, factor], *(relative(r.products(kind, place)) for r in runs)]
@@ -178,14 +178,14 @@ def shares_from(
             with np.errstate(divide="ignore", invalid="ignore"):
                 share = np.nan_to_num(terms[0].mean(axis=0) / of_variance[0].mean(axis=0)).clip(0, 1)
             low, high = least - half_width(below), least + gap + half_width(above)
-            value = Estimate(least + share * gap, low - 2 * seen * gap, high + 2 * seen * share * gap).clipped()
+            value = Bracketed(least + share * gap, low - 2 * seen * gap, high + 2 * seen * share * gap).clipped()
             found[:, factor] = value
             if of_pairs:
                 continue
             own_error = max(own_error, half_width(below[:1])[-1])
             if (reach := max(value.high[-1] - value.value[-1], value.value[-1] - value.low[-1])) > worst:
                 worst, blame[list(by_part)] = reach, _blame(runs, gap[-1], reach)
-        measures[kind] = Estimate(*found)
+        measures[kind] = Bracketed(*found)
     return Shares(measures, worst, blame, own_error)
 
 

@@ -15,7 +15,7 @@ from neptune_uq.core.arrays import Array
 from neptune_uq.core.errors import StudyError, listing
 from neptune_uq.core.inputs import Inputs
 from neptune_uq.core.method import Count, Names, checks, method
-from neptune_uq.numerics.jackknife import Estimate, jackknife
+from neptune_uq.numerics.jackknife import Bracketed, jackknife
 from neptune_uq.numerics.shares import Reference
 from neptune_uq.sensitivity.factors import Factors
 from neptune_uq.sensitivity.indices import SobolIndices, SobolResult, allowing_for
@@ -107,13 +107,13 @@ def fast(
         first, total = jackknife(partial(_shares, reference), sums).values()
         if replicates == 2:
             # Their one product has no spread to go by.
-            first = Estimate.about(first.value, np.ones(1))
+            first = Bracketed.about(first.value, np.ones(1))
         own = 2 * np.square(amplitudes.mean(axis=0))
         # Even for a step, whose spectrum falls as 1 / k^2, the harmonics that are left out hold no more than twice
         # the upper half of those that are followed. Interactions are taken to leak as much again as inputs alone.
         missed = 2 * reference.shares(own[:, len(orders) // 2 :].sum(axis=1), variance)
         leaked = 2 * reference.shares(np.tensordot(own, leaking, (1, 0)), variance)
-        measures: dict[str, Estimate | Array] = {
+        measures: dict[str, Bracketed | Array] = {
             "first_order": allowing_for(error, first._replace(high=first.high + missed)),
             "total": allowing_for(
                 error, total._replace(low=total.low - (leaked.sum(axis=0) - leaked), high=total.high + missed)

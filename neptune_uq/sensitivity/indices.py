@@ -9,10 +9,11 @@ import numpy as np
 
 from neptune_uq.core.arrays import Array
 from neptune_uq.core.display import Table
-from neptune_uq.numerics.jackknife import Estimate
+from neptune_uq.numerics.jackknife import Bracketed
 from neptune_uq.sensitivity.ranking import ByInput, Intervals, Ranked
 from neptune_uq.sensitivity.screening import TotalEffectRanking
 
+# What a table shows. results.json holds every digit and every pair.
 DECIMALS = 4
 MOST_PAIRS = 10
 SMALLEST_PAIR = 0.005
@@ -69,7 +70,7 @@ def rounded_share(value: Any) -> Any:
     return tuple(round(end, DECIMALS) for end in value) if isinstance(value, tuple) else round(value, DECIMALS)
 
 
-def allowing_for(error: float | Array | None, shares: Estimate) -> Estimate:
+def allowing_for(error: float | Array | None, shares: Bracketed) -> Bracketed:
     """Return a surrogate's shares of variance, with intervals that hold for any model within `error` of it.
 
     A share is the squared sine of the angle between the output and a subspace, and a relative error e turns the output
@@ -77,7 +78,7 @@ def allowing_for(error: float | Array | None, shares: Estimate) -> Estimate:
     """
     value, low, high = shares.clipped()
     if error is None or not np.any(error):
-        return Estimate(value, low, high)
+        return Bracketed(value, low, high)
     turn = np.arcsin(np.fmin(error, 1))
     angles = np.arcsin(np.sqrt(low)) - turn, np.arcsin(np.sqrt(high)) + turn
-    return Estimate(value, *(np.sin(np.clip(angle, 0, math.pi / 2)) ** 2 for angle in angles))
+    return Bracketed(value, *(np.sin(np.clip(angle, 0, math.pi / 2)) ** 2 for angle in angles))

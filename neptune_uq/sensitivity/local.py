@@ -10,7 +10,7 @@ from neptune_uq.core.arrays import Array
 from neptune_uq.core.errors import ModelFailures, StudyError, listing
 from neptune_uq.core.inputs import Inputs
 from neptune_uq.core.method import Names, Probability, checks, method
-from neptune_uq.numerics.jackknife import Estimate
+from neptune_uq.numerics.jackknife import Bracketed
 from neptune_uq.numerics.shares import Reference
 from neptune_uq.sensitivity.ranking import ByInput, Intervals, Ranked, Ranking, constant_notes, ranked
 from neptune_uq.sensitivity.sets import direct_model
@@ -100,7 +100,7 @@ def local(
         squares = np.square(scaled / unit)
         slopes, errors = (np.c_[v, v.mean(axis=1)] / stds[:, None] for v in (scaled, truncation_error))
         shares = Reference(values[0] / step, unit).shares(squares, squares.sum(axis=0))
-        measures: dict[str, Any] = {"share": shares, "derivative": Estimate.about(slopes, errors)}
+        measures: dict[str, Any] = {"share": shares, "derivative": Bracketed.about(slopes, errors)}
         output = ranked(Derivatives, inputs.columns, shape, measures, stand_in.error(name), inputs.unused)
         taylor = values[0], values[0] + (up + down).sum(axis=0) / (2 * step**2), np.hypot.reduce(along, initial=0)
         value, mean, std = (entries.reshape(shape) if shape else entries.item() for entries in taylor)

@@ -12,7 +12,7 @@ import numpy as np
 
 from neptune_uq.core.arrays import Array
 from neptune_uq.designs.sequences import Sobol
-from neptune_uq.numerics.jackknife import Estimate
+from neptune_uq.numerics.jackknife import Bracketed
 from neptune_uq.numerics.shares import Reference
 from neptune_uq.sensitivity.blend_sums import MOST_DRAWS, PLAIN_DRAWS
 from neptune_uq.sensitivity.corrected import HeldOutRuns, shares_from
@@ -35,7 +35,7 @@ class FitError:
     redraws: Redraws
     _known: dict[tuple[bytes, tuple[int, ...]], dict[str, dict[str, Array]]] = field(default_factory=dict)
 
-    def added(self, name: str, shares: Mapping[str, Estimate], variance: Array) -> dict[str, Estimate]:
+    def added(self, name: str, shares: Mapping[str, Bracketed], variance: Array) -> dict[str, Bracketed]:
         """Return an output's shares, pooled, with intervals that hold for the model. `variance` is the fit's."""
         bounded = {kind: allowing_for(self.stand_in.error(name), each) for kind, each in shares.items()}
         pairs = shares["second_order"].value[:, -1] if "second_order" in shares else np.zeros(0)
@@ -95,8 +95,8 @@ class FitError:
         return self._known[key]
 
 
-def _narrower(bounded: Estimate, corrected: Estimate, own: Estimate) -> Estimate:
+def _narrower(bounded: Bracketed, corrected: Bracketed, own: Bracketed) -> Bracketed:
     """Return the fit's own shares, within both intervals. The corrected one lacks the error of sampling the fit."""
     low = np.fmax(bounded.low, corrected.low - (own.value - own.low))
     high = np.fmin(bounded.high, corrected.high + (own.high - own.value))
-    return Estimate(bounded.value, np.minimum(low, bounded.value), np.maximum(high, bounded.value))
+    return Bracketed(bounded.value, np.minimum(low, bounded.value), np.maximum(high, bounded.value))

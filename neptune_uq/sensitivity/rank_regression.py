@@ -10,7 +10,7 @@ from neptune_uq.core.errors import StudyError, listing
 from neptune_uq.core.method import Count, Names, checks, method
 from neptune_uq.core.samples import MultiSamples
 from neptune_uq.designs import DesignName
-from neptune_uq.numerics.jackknife import Estimate
+from neptune_uq.numerics.jackknife import Bracketed
 from neptune_uq.numerics.shares import Reference
 from neptune_uq.sensitivity.ranking import ByInput, Intervals, Ranked, Ranking, constant_notes, ranked
 from neptune_uq.sensitivity.regression import Regressors, weighted_ranks
@@ -117,7 +117,7 @@ def rank_regression(
         variances = np.average(np.square(y - np.average(y, axis=0, weights=weights)), axis=0, weights=weights)
         variances = np.where(reference.varies(variances), variances, 0)
         measures = {f"rank_{k}": v for k, v in ranks.measures(weighted_ranks(y, weights), variances).items()}
-        measures |= {k: v.value if isinstance(v, Estimate) else v for k, v in plain.measures(y, variances).items()}
+        measures |= {k: v.value if isinstance(v, Bracketed) else v for k, v in plain.measures(y, variances).items()}
         output = ranked(RegressionCoefficients, columns, training.shapes[name], measures, without=runs.inputs.unused)
         found[name] = replace(output, reliable=not output.whole.rank_variance_explained < ENOUGH_EXPLAINED)
     return RegressionResult(

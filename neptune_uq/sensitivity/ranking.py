@@ -13,7 +13,7 @@ from neptune_uq.core.display import Chart, Series, Table, positions_along
 from neptune_uq.core.errors import listing
 from neptune_uq.core.results import Result
 from neptune_uq.core.rounding import rounded_to_interval
-from neptune_uq.numerics.jackknife import Estimate
+from neptune_uq.numerics.jackknife import Bracketed
 from neptune_uq.surrogates.validation import POOR_ERROR
 
 ByInput: TypeAlias = Mapping[str, Any]
@@ -54,14 +54,14 @@ def ranked(
     kind: type[R],
     labels: Sequence[str],
     shape: tuple[int, ...],
-    measures: Mapping[str, Estimate | Array],
+    measures: Mapping[str, Bracketed | Array],
     surrogate_error: float | None = None,
     without: Collection[str] = (),
 ) -> R:
     """Return an output's measures by name, from arrays whose last axis is pooled (numerics/shares.py).
 
     A measure is (entries + 1,) for the output, (factors, entries + 1) for each factor, or, under the name
-    "second_order", (pairs, entries + 1). An Estimate also fills the field that ends in `_interval`, if there is one.
+    "second_order", (pairs, entries + 1). An Bracketed also fills the field that ends in `_interval`, if there is one.
     The labels in `without` are left out.
     """
     known = {field.name for field in fields(kind)}
@@ -91,7 +91,7 @@ def ranked(
         for name, measure in measures.items():
             each = _values(measure).ndim == 2
             extra[name] = named(name, cut(_values(measure))) if each else cut(_values(measure))
-            if isinstance(measure, Estimate) and f"{name}_interval" in known:
+            if isinstance(measure, Bracketed) and f"{name}_interval" in known:
                 ends = cut(measure.low), cut(measure.high)
                 extra[f"{name}_interval"] = named(name, list(zip(*ends))) if each else ends
         return kind(**common, **extra)  # type: ignore[arg-type]
@@ -121,8 +121,8 @@ def tiers(intervals: Mapping[str, tuple[float, float]]) -> list[list[str]]:
     return found
 
 
-def _values(measure: Estimate | Array) -> Array:
-    return measure.value if isinstance(measure, Estimate) else measure
+def _values(measure: Bracketed | Array) -> Array:
+    return measure.value if isinstance(measure, Bracketed) else measure
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

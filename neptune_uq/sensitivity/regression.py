@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from neptune_uq.core.arrays import Array, BoolArray, IntArray
-from neptune_uq.numerics.jackknife import Estimate
+from neptune_uq.numerics.jackknife import Bracketed
 
 # Keeps a constant column at zero, in place of 0/0.
 TINY = 1e-300
@@ -70,7 +70,7 @@ class Regressors:
         parts = np.abs(directions[:, variances < tolerance]).max(axis=1, initial=0)
         return np.unique(self.owner[varying[parts > 0.1 * parts.max(initial=0)]]).tolist()
 
-    def measures(self, y: Array, variances: Array) -> dict[str, Estimate | Array]:
+    def measures(self, y: Array, variances: Array) -> dict[str, Bracketed | Array]:
         """Return measures for (runs, entries) values. A field's pooled measure is its mean, weighted by `variances`."""
         from scipy.special import fdtri
 
@@ -97,7 +97,7 @@ class Regressors:
         widths = np.bincount(self.owner)[:, None]
         multiplier = np.sqrt(widths * fdtri(widths, self.dof, 0.95))
         return {
-            "coefficient": Estimate.about(pooled(coefficient), pooled(multiplier * errors)),
+            "coefficient": Bracketed.about(pooled(coefficient), pooled(multiplier * errors)),
             "correlation": pooled(correlation),
             "partial_correlation": pooled(np.sign(coefficient) * np.sqrt(gained / (gained + residual + TINY))),
             "variance_explained": pooled(np.maximum(1 - residual * (draws - 1) / self.dof, 0)),

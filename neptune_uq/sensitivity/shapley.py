@@ -28,6 +28,7 @@ from neptune_uq.sources.source import AnySource
 from neptune_uq.surrogates.stand_in import StandIn, model_behind
 from neptune_uq.surrogates.training import Transform
 
+# Paths on a surrogate cost no runs. A power of two balances a Sobol' set.
 ON_SURROGATE = 32768
 
 

@@ -25,6 +25,7 @@ from neptune_uq.sources.source import AnySource
 from neptune_uq.surrogates.stand_in import StandIn, model_behind
 from neptune_uq.surrogates.training import Transform
 
+# Sets on a surrogate cost no runs. A power of two balances a Sobol' set.
 ON_SURROGATE = 8192
 # Second-order indices come unasked from a surrogate while there are no more of them than this, field entries counted.
 MOST_FREE_PAIRS = 2000

@@ -29,6 +29,7 @@ from neptune_uq.surrogates.validation import (
     sampled_moments,
 )
 
+# The usual balance: each fit keeps nine tenths of the runs (Kohavi, 1995).
 FOLDS = 10
 # With this many runs for each length, leaving runs out without fitting the lengths again flatters a fit by under 5%.
 RUNS_A_LENGTH = 50
@@ -98,6 +99,12 @@ def kriging(
     """Fit a Gaussian process, by restricted maximum likelihood.
 
     Runs of several fidelities give recursive co-kriging.
+
+    >>> model = uq.Model(lambda x: {"y": x["a"] * x["b"]}, vectorized=True)
+    >>> inputs = uq.Inputs(a=uq.Uniform(low=0, high=2), b=uq.Uniform(low=0, high=4))
+    >>> fit = uq.kriging(uq.Ensemble(model, inputs), samples=30)
+    >>> round(fit["y"].mean, 2)
+    2.0
 
     Args:
         outputs: The outputs to fit. By default, all.
