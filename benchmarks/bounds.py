@@ -31,6 +31,19 @@ def camel(x):
     return (4 - 2.1 * a**2 + a**4 / 3) * a**2 + a * b + (4 * b**2 - 4) * b**2
 
 
+def branin(x):
+    a, b = 15 * x[:, 0] - 5, 15 * x[:, 1]
+    return (b - 5.1 * (a / 2 / np.pi) ** 2 + 5 * a / np.pi - 6) ** 2 + 10 * (1 - 1 / 8 / np.pi) * np.cos(a)
+
+
+def shubert(x):
+    return sum(k * np.cos((k + 1) * x + k) for k in range(1, 6)).prod(axis=1)
+
+
+def holder_table(x):
+    return abs(np.sin(x[:, 0]) * np.cos(x[:, 1]) * np.exp(abs(1 - np.hypot(*x.T) / np.pi)))
+
+
 FUNCTIONS = {
     "smooth and monotone 3": (lambda x: np.exp(x[:, 0]) * (1 + x[:, 1]) / (1 + x[:, 2]), 3, 0, 1),
     "forrester 1": (lambda x: (6 * x[:, 0] - 2) ** 2 * np.sin(12 * x[:, 0] - 4), 1, 0, 1),
@@ -42,6 +55,13 @@ FUNCTIONS = {
     "schwefel 3": (lambda x: (x * np.sin(np.sqrt(abs(x)))).sum(axis=1), 3, -500, 500),
     "styblinski 5": (lambda x: (x**4 - 16 * x**2 + 5 * x).sum(axis=1), 5, -4, 4),
     **{f"waves {d} ({k})": waves(d, k) for d in (2, 3, 4) for k in range(3)},
+    # The search was tuned on those above. These were first run after it was finished.
+    "branin 2": (branin, 2, 0, 1),
+    "shubert 2": (shubert, 2, -3, 3),
+    "holder table 2": (holder_table, 2, -7, 10),
+    "michalewicz 3": (lambda x: (np.sin(x) * np.sin([1, 2, 3] * x**2 / np.pi) ** 20).sum(axis=1), 3, 0, np.pi),
+    "alpine 3": (lambda x: (np.sqrt(x) * np.sin(x)).prod(axis=1), 3, 0, 10),
+    "rosenbrock 4": (lambda x: (100 * (x[:, 1:] - x[:, :-1] ** 2) ** 2 + (1 - x[:, :-1]) ** 2).sum(axis=1), 4, -2, 2),
 }
 
 

@@ -24,6 +24,8 @@ QUADRATIC_ERROR = 0.01
 SLOPE_POINTS, SLOPE_STEP = 16, 1 / 64
 # In benchmarks/bounds.py, SciPy's greedier default strategy takes half the runs, and misses far more bounds.
 POPULATION_AN_UNKNOWN, RECOMBINATION = 16, 0.9
+# In two unknowns, 32 members lost the eggholder function's deepest basin in 11 seeds of 30, and 64 in two.
+LEAST_POPULATION = 64
 # Evolution ends when the spread of its population's values is this share of the function's.
 AGREEMENT = 1e-2
 MOST_GENERATIONS = 300
@@ -121,6 +123,7 @@ def extremes(
         for k, own in enumerate(values)
         if scatter is None and np.isfinite(own).any() and not _is_quadratic(shares, own)
     ]
+    evolved = False
     if rough:
         base = scattered[:SLOPE_POINTS]
         steps = np.where(base < 0.5, SLOPE_STEP, -SLOPE_STEP)
@@ -132,8 +135,9 @@ def extremes(
                 # Where the function only rises or only falls, each extreme lies at one end.
                 ends = np.where(rises == (sign > 0), boxes[k, :, 0], boxes[k, :, 1])
                 face = np.where((rises != falls)[:, None], ends[:, None], boxes[k])
+                evolved |= bool((face[:, 0] < face[:, 1]).any())
                 _evolve(found, face, sign, AGREEMENT * float(np.nanmax(values[k]) - np.nanmin(values[k])), rng)
-    _polish(found, resolution)
+    _polish(found, resolution, rng if evolved else None)
     return found
 
 
@@ -168,7 +172,7 @@ def _evolve(found: Extremes, box: Array, sign: int, tolerance: float, rng: np.ra
     if not (dimension := len(free)):
         found.at(box[None, :, 0])
         return
-    size = 2 ** math.ceil(math.log2(POPULATION_AN_UNKNOWN * dimension))
+    size = 2 ** math.ceil(math.log2(max(POPULATION_AN_UNKNOWN * dimension, LEAST_POPULATION * (dimension > 1))))
     # A failed run is worse than any other, yet leaves the population's spread finite.
     worst = np.finfo(float).max ** 0.25
     outcome = differential_evolution(
@@ -188,16 +192,22 @@ def _evolve(found: Extremes, box: Array, sign: int, tolerance: float, rng: np.ra
     found.settled &= bool(outcome.success)
 
 
-def _polish(found: Extremes, resolution: float) -> None:
-    """Step both ways along each axis from every best point, and shorten the steps of those that gain nothing."""
+def _polish(found: Extremes, resolution: float, rng: np.random.Generator | None = None) -> None:
+    """Step both ways along each axis from every best point, and shorten the steps of those that gain nothing.
+
+    Such steps stall in a valley that lies across the axes. With `rng`, they are also taken along axes that are turned
+    afresh each time (Audet and Dennis, 2006), and are shortened more slowly.
+    """
     low, high = found.boxes[..., 0], found.boxes[..., 1]
     count, dimension = low.shape
-    steps, moves = np.full((2, count), 0.5), np.vstack([np.eye(dimension), -np.eye(dimension)])
+    steps, axes = np.full((2, count), 0.5), np.eye(dimension)
     for _ in range(MOST_STEPS):
         sides, at = np.nonzero(steps >= resolution)
         if not len(at):
             return
+        turned = np.linalg.qr(rng.standard_normal(axes.shape))[0] if rng and dimension > 1 else axes[:0]
+        moves = np.vstack([axes, -axes, turned, -turned])
         trials = found.points[sides, at, None] + steps[sides, at, None, None] * moves * (high - low)[at, None]
         before = found.values
         found.at(np.clip(trials, low[at, None], high[at, None]).reshape(-1, dimension))
-        steps[found.values == before] /= 4
+        steps[found.values == before] /= 2 if rng else 4

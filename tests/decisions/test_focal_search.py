@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from neptune_uq.decisions.focal_search import extremes
+from neptune_uq.decisions.focal_search import Extremes, _polish, extremes
 
 
 def searched(function, *boxes):
@@ -57,3 +57,15 @@ def test_a_monotone_function_takes_few_runs_and_gives_its_corners_exactly():
 def test_failed_runs_are_stepped_around():
     found, _ = searched(lambda x: np.where(x[:, 0] < 0.2, np.nan, np.sin(12 * x[:, 0])), [[0, 1]])
     assert found.values.ravel() == pytest.approx([-1, 1], abs=1e-3)
+
+
+def test_turned_axes_follow_a_valley_in_which_the_plain_ones_stall():
+    def floor_reached(rng):
+        found = Extremes(
+            lambda x: 3 * np.abs(x[:, 0] - x[:, 1]) + np.abs(x.sum(axis=1) - 0.7), np.array([[[0, 1]] * 2])
+        )
+        found.at(np.array([[0.9, 0.9]]))
+        _polish(found, 1e-3, rng)
+        return found.values[0, 0]
+
+    assert floor_reached(None) > 1 and np.median([floor_reached(np.random.default_rng(k)) for k in range(9)]) < 0.05
