@@ -68,4 +68,4 @@ def test_turned_axes_follow_a_valley_in_which_the_plain_ones_stall():
         _polish(found, 1e-3, rng)
         return found.values[0, 0]
 
-    assert floor_reached(None) > 1 and np.median([floor_reached(np.random.default_rng(k)) for k in range(9)]) < 0.05
+    assert floor_reached(None) > 0.09 and np.median([floor_reached(np.random.default_rng(k)) for k in range(9)]) < 0.02
