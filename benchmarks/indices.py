@@ -126,14 +126,20 @@ def scored(results, name):
 
 
 def at_200_runs():
-    """coverage and mean width of all intervals, beside `pce` with the arcsine rule on the same runs, and pick-freeze"""
-    row("problem", "coverage", "width", "over pce's", "over direct")
+    """coverage and mean width of all intervals, and that width over pick-freeze's"""
+    row("problem", "coverage", "width", "over direct")
     for name in PROBLEMS:
         models = [ensemble(name, seed) for seed in range(SEEDS)]
         coverage, width = scored([uq.sobol(model, direct=False, budget=200) for model in models], name)
-        arcsine = scored([uq.sobol(uq.pce(model, samples=200)) for model in models], name)[1]
         direct = scored([uq.sobol(model, budget=200) for model in models], name)[1]
-        row(name, coverage, width, width / arcsine, width / direct)
+        row(name, coverage, width, width / direct)
+
+
+def through_pce():
+    """the same from a `pce` of 200 runs; this part also runs on release 0.1.0, where it was the route for few runs"""
+    row("problem", "coverage", "width")
+    for name in PROBLEMS:
+        row(name, *scored([uq.sobol(uq.pce(ensemble(name, seed), samples=200)) for seed in range(SEEDS)], name))
 
 
 def to_a_tolerance():
@@ -172,4 +178,4 @@ def shapley():
 
 
 if __name__ == "__main__":
-    run(at_200_runs, to_a_tolerance, shapley)
+    run(at_200_runs, through_pce, to_a_tolerance, shapley)
