@@ -1,18 +1,19 @@
-"""Estimators: python benchmarks/estimators.py [cost] [call] [coverage] [allocation] [plasma] [plasma_coverage]"""
+"""Estimators: python benchmarks/estimators.py [cost] [call] [coverage] [stopping] [allocation] [plasma] ..."""
 
 import itertools
 import time
 import warnings
-from functools import cache
+from functools import cache, partial
 
-from measuring import judged, row, run, seeds, timed  # isort: skip
+from measuring import coverage_table, judged, misses_of, over_seeds, row, run, seeds, statistics_of, timed  # isort: skip
 import numpy as np
 from scipy import stats
 
+import ladder_problems as ladders
 import multilevel_problems as problems
 import neptune_uq as uq
 from neptune_kernels import ScrapeOffLayer
-from neptune_kernels.problems import ExponentialPlate, Monomials
+from neptune_kernels.problems import Monomials
 from neptune_uq.estimators.schemes import blue_scheme
 
 COSTS = 4.0 ** np.arange(5)
@@ -109,16 +110,47 @@ def call():
     row("mean cost, greatest, coverage", np.mean(costs), max(costs), np.mean(held))
 
 
+@cache
+def exact(problem, limit):
+    """Five statistics of a problem's fine-grid limit, or of its finest level, from a million Sobol points."""
+    inputs, engine = ladders.INPUTS[problem], stats.qmc.Sobol(ladders.INPUTS[problem].dimension, rng=0)
+    settings = dict.fromkeys(ladders.AXES) if problem is ladders.decay else {"level": None if limit else 3}
+    draws = (inputs.unpack(inputs.from_unit(engine.random(2**14))) for _ in range(64))
+    return statistics_of(np.concatenate([problem(x, **settings)["y"] for x in draws]))
+
+
 def coverage():
-    """the mean's coverage and median half-width in RMS errors, under default settings, at 100 fine runs' accuracy"""
-    cases = [(uq.mlmc, p) for p in (problems.oscillator, problems.diffusion, problems.noisy, problems.indicator)]
-    for method, problem in cases + [(m, problems.diffusion) for m in (uq.mc, uq.mfmc, uq.acv, uq.mlblue, uq.auto)]:
-        atol = tolerance(problem, 100) * (4 if method is uq.mc else 1)
-        row(f"{method.__name__}, {problem.__name__}", *judged(*repeated(method, problem, atol, seeds(400))[1]))
-    model = uq.Model(ExponentialPlate, axes={"ns": [2, 4, 8, 16, 32], "nt": [2, 4, 8, 16, 32]})
-    runs = [uq.mimc(uq.Ensemble(model, seed=seed), rtol=0.01)["y"] for seed in range(seeds(400))]
-    misses = np.transpose([(run.mean, *run.interval) for run in runs]) - ExponentialPlate().mean
-    row("mimc, exponential plate (skewed)", *judged(*misses))
+    """coverage / median half-width in RMS errors, for budgets of about 25 and 100 finest runs"""
+    absorber, ignition, particles = ladders.absorber, ladders.ignition, ladders.particles
+    cases = [(uq.mlmc, absorber), (uq.mlmc, ignition), (uq.mlmc, particles), (uq.mimc, ladders.decay)]
+    cases += [(uq.mfmc, absorber), (uq.acv, particles), (uq.mlblue, ignition)]
+
+    def case(method, problem, budget):
+        wanted, label = exact(problem, method in (uq.mlmc, uq.mimc)), f"{method.__name__}, {problem.__name__}, {budget}"
+
+        def once(seed):
+            return misses_of(method(ladders.ladder(problem, seed), budget=budget, statistics=list(wanted))["y"], wanted)
+
+        return label, np.moveaxis(over_seeds(label, once, 400), 0, -1)
+
+    coverage_table(case(method, problem, budget) for method, problem in cases for budget in (1600, 6400))
+
+
+def stopping():
+    """the mean's coverage and median half-width in RMS errors, when each step stops as soon as it meets a tolerance"""
+
+    def once(method, problem, rtol, seed):
+        found = method(ladders.ladder(problem, seed), rtol=rtol)["y"]
+        return misses_of(found, {"mean": exact(problem, method is uq.mlmc)["mean"]})[0]
+
+    for method, problem, rtol in [
+        (uq.mc, ladders.absorber, 0.01),
+        (uq.mc, ladders.ignition, 0.02),
+        (uq.auto, ladders.particles, 0.005),
+        (uq.mlmc, ladders.ignition, 0.04),
+    ]:
+        label = f"{method.__name__}, {problem.__name__}, {rtol}"
+        row(label, *judged(*over_seeds(label, partial(once, method, problem, rtol), 400).T))
 
 
 def allocation():
@@ -188,4 +220,4 @@ def plasma_coverage():
 
 
 if __name__ == "__main__":
-    run(cost, call, coverage, allocation, plasma, plasma_coverage)
+    run(cost, call, coverage, stopping, allocation, plasma, plasma_coverage)

@@ -2,10 +2,11 @@
 
 import itertools
 from contextlib import nullcontext
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from unittest.mock import patch
 
-from measuring import judged, row, run, seeds  # isort: skip
+from measuring import STATISTICS, coverage_table, misses_of, over_seeds, row, run, seeds, statistics_of  # isort: skip
 import numpy as np
 from scipy.stats import gmean, qmc
 
@@ -31,18 +32,24 @@ def at_sobol_points(name, count, seed):
 @cache
 def exact(name):
     """Each statistic, from two million Sobol points."""
-    y = np.concatenate([at_sobol_points(name, 2**17, seed)[1] for seed in range(16)])
-    limit, quantile = float(f"{np.quantile(y, 0.9):.4g}"), np.quantile(y, 0.8)
-    tail = {f"probability > {limit}": np.mean(y > limit), "quantile 0.8": quantile}
-    return {"mean": y.mean(), "std": y.std(), **tail, "cvar 0.8": quantile + np.maximum(y - quantile, 0).mean() / 0.2}
+    return statistics_of(np.concatenate([at_sobol_points(name, 2**17, seed)[1] for seed in range(16)]))
+
+
+def asked_together(name, size):
+    """Past 32 runs, a statistic with a limit steers them towards it, so those are asked for apart."""
+    every = list(exact(name).items())
+    return [dict(every)] if size <= 32 else [dict(every[:2]), dict(every[2:])]
 
 
 @cache
-def misses(name, size, statistics, count):
-    """Return the (value, low, high) of each statistic less its exact value, for each seed."""
-    runs = [uq.mc(ensemble(name, seed), samples=size, statistics=list(statistics))["y"] for seed in range(count)]
-    found = {label: [(run[label].value, *run[label].interval) for run in runs] for label in statistics}
-    return {label: np.transpose(own) - exact(name)[label] for label, own in found.items()}
+def misses(name, size, part):
+    """Return the (value, low, high) of some statistics less their exact values, as (statistics, 3, seeds)."""
+    wanted = asked_together(name, size)[part]
+
+    def once(seed):
+        return misses_of(uq.mc(ensemble(name, seed), samples=size, statistics=list(wanted))["y"], wanted)
+
+    return np.moveaxis(over_seeds(f"{name}, {size} runs, part {part}", once, 400), 0, -1)
 
 
 def error():
@@ -52,9 +59,8 @@ def error():
     for name in PROBLEMS:
         ratios = []
         for size in SIZES:
-            plain = [at_sobol_points(name, size, seed)[1].mean() - exact(name)["mean"] for seed in range(400)]
-            ours = misses(name, size, ("mean", "std"), seeds(400))["mean"][0]
-            ratios.append(np.sqrt(np.mean(ours**2) / np.mean(np.square(plain))))
+            plain = [at_sobol_points(name, size, seed)[1].mean() - exact(name)["mean"] for seed in range(1000)]
+            ratios.append(np.sqrt(np.mean(misses(name, size, 0)[0, 0] ** 2) / np.mean(np.square(plain))))
         table.append(ratios)
         row(name, *ratios)
     row("geometric mean", *gmean(table))
@@ -62,37 +68,53 @@ def error():
 
 def coverage():
     """mc's coverage / its median half-width in RMS errors"""
-    row("", "mean", "std", "probability", "quantile", "cvar")
-    table = []
-    for name, size in itertools.product(PROBLEMS, SIZES[::2]):
-        labels = tuple(exact(name))
-        found = misses(name, size, labels[:2], seeds(400)) | misses(name, size, labels[2:], seeds(400))
-        table.append([judged(*own) for own in found.values()])
-        row(f"{name}, {size}", *(f"{held:.1%} /{width:4.1f}" for held, width in table[-1]))
-    held, widths = np.transpose(table)
-    row("mean coverage / median width", *(f"{h.mean():.1%} /{np.median(w):4.1f}" for h, w in zip(held, widths)))
+    cases = itertools.product(PROBLEMS, SIZES[::2])
+    coverage_table(
+        (
+            f"{name}, {size}",
+            [own for part in range(len(asked_together(name, size))) for own in misses(name, size, part)],
+        )
+        for name, size in cases
+    )
 
 
 def ablation():
-    """coverage at 32 runs without each part of the interval: the mean over the problems / the least"""
+    """coverage without each part of the interval, at 32 and 128 runs: the mean over the cells / the least"""
 
     def nothing(*arguments):
         return 0.0
 
+    def none_each(score, *arguments):
+        return [0.0] * len(score.distribution.groups)
+
     parts = {
-        "with all": nullcontext(),
-        "away from the rows": patch("neptune_uq.estimators.unseen.away_from_the_rows", nothing),
-        "between the refits": patch("neptune_uq.estimators.unseen.between_the_refits", nothing),
-        "near the limits": patch("neptune_uq.estimators.unseen.near_the_limits", lambda _, levels: [0.0] * len(levels)),
-        "the pivot of a spread": patch("neptune_uq.estimators.scores.LARGEST_PIVOT", 1),
-        "the correction for skewness": patch("neptune_uq.numerics.intervals.SKEWNESS_COEFFICIENT", 0),
+        "beyond the rows": ("estimators.unseen.beyond_the_rows", nothing),
+        "between the refits": ("estimators.unseen.between_the_refits", nothing),
+        "near the limits": ("estimators.unseen.near_the_limits", none_each),
+        "unseen jumps": ("estimators.unseen.rare_events", none_each),
+        "the pivot of a spread": ("estimators.scores.LARGEST_PIVOT", 1),
+        "the correction for skewness": ("numerics.intervals.SKEWNESS_COEFFICIENT", 0),
     }
-    row("", "mean", "std", "probability", "quantile", "cvar")
-    for label, without in parts.items():
-        with without:
-            found = [misses.__wrapped__(name, 32, tuple(exact(name)), seeds(100)) for name in PROBLEMS]
-        held = np.array([[judged(*own)[0] for own in each.values()] for each in found]).T
-        row(label, *(f"{own.mean():.1%} /{own.min():4.0%}" for own in held))
+
+    def once(name, size, wanted, seed):
+        # The runs and their fits are made once, and judged again without each part.
+        with patch("neptune_uq.estimators.declaration.result_of", lambda _, standing, spending: standing):
+            standing = uq.mc.__wrapped__(ensemble(name, seed), samples=size, statistics=list(wanted))
+        found = []
+        for without in [nullcontext(), *(patch(f"neptune_uq.{target}", value) for target, value in parts.values())]:
+            with without:
+                estimates = {q.statistic.label: q.estimate() for q in replace(standing).drivers}
+            found.append([low <= 0 <= high for _, low, high in misses_of(estimates, wanted)])
+        return found
+
+    held = [
+        over_seeds(f"{name}, {size} runs, ablation", partial(once, name, size, asked_together(name, size)[0]), 100)
+        for name, size in itertools.product(PROBLEMS, SIZES[::2])
+    ]
+    row("without", *STATISTICS)
+    for k, label in enumerate(["nothing", *parts]):
+        cells = [np.array([own[:, k, s].mean() for own in held if s < own.shape[2]]) for s in range(len(STATISTICS))]
+        row(label, *(f"{own.mean():.1%} /{own.min():4.0%}" for own in cells))
 
 
 def surrogate():

@@ -109,10 +109,10 @@ class EmpiricalDistribution:
 
     @cached_property
     def jump(self) -> Array | float:
-        """The step, or else the height of each entry's jump where fidelities are compared. It is 0 if there is none."""
+        """The step, or else the height of each entry's jump. It is 0 if there is none."""
         plain = [group.plain.head for group in self.groups if group.plain] or [group.head for group in self.groups]
-        if self.step is not None or all(len(group.members) == 1 for group in plain):
-            return self.step or 0.0
+        if self.step is not None:
+            return self.step
         values, draws = max(plain, key=len).members[-1], self.reference
         middle = partial(jumps.in_the_middle, draws=draws.members[0], masses=draws.masses)
         signs = [jumps.widest_clear_gap(values)]

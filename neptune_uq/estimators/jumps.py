@@ -16,7 +16,7 @@ DWARFING = 11.0
 # In this share of each tail, values lie far apart and are badly fitted with no jump between them.
 SPARSE_TAIL = 0.05
 # A gap below this share of the standard deviation is more often chance than a jump.
-LEAST_HEIGHT = 0.25
+LEAST_HEIGHT = 0.5
 
 
 def step_of(members: Sequence[Array]) -> float | None:
@@ -56,7 +56,10 @@ def change_that_stands_apart(differences: Array, counted: BoolArray) -> Array:
 
 
 def error_that_dwarfs_the_rest(errors: Array, counted: BoolArray, masses: Array) -> Array:
-    """Return the height of the jump that shows as a few large errors of a fit, or 0."""
+    """Return the height of the jump that shows as a few large errors of a fit, or 0.
+
+    A fit ramps across a jump, and so misses by up to half its height.
+    """
     sizes, weights = np.abs(errors), masses[:, None] * counted + np.finfo(float).tiny
     usual, large = np.quantile(sizes, [0.5, 0.98], axis=0, weights=weights, method="inverted_cdf")
-    return np.max(sizes, axis=0, where=counted, initial=0) * (large > DWARFING * usual)
+    return 2 * np.max(sizes, axis=0, where=counted, initial=0) * (large > DWARFING * usual)

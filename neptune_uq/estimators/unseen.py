@@ -13,7 +13,6 @@ import numpy as np
 
 from neptune_uq.core.arrays import Array
 from neptune_uq.estimators.distribution import GroupValues
-from neptune_uq.estimators.jumps import SPARSE_TAIL
 from neptune_uq.estimators.levels import LevelStatistics
 from neptune_uq.estimators.scores import AtMost, Score, nearness
 from neptune_uq.numerics.intervals import MeanUncertainty
@@ -37,7 +36,7 @@ def uncertainties_of(score: Score, levels: Sequence[LevelStatistics]) -> tuple[M
             # Its few events have either sign, and their rate is predicted from all the rows.
             own = MeanUncertainty(own.variance, np.full(len(own.variance), len(group) - 1.0), 0 * own.variance)
         elif group.is_difference and score.knots is None:
-            missed += [away_from_the_rows(score, group), between_the_refits(score, group)]
+            missed += [beyond_the_rows(score, group), between_the_refits(score, group)]
         variance = own.variance + sum(missed)
         # What was predicted from many rows is not as uncertain as what a few of them showed.
         seen = np.divide(own.variance, variance, out=np.ones_like(variance), where=variance > 0)
@@ -53,14 +52,17 @@ def rare_events(score: Score) -> list[Array | float]:
     for group in distribution.groups:
         plain = group.plain or group
         is_count = distribution.step is not None or (isinstance(score, AtMost) and not group.is_difference)
-        jumps = is_count | (len(plain.members) > 1) & (np.asarray(distribution.jump) > 0)
+        # A fit, like a coarser level, has its jump in slightly the wrong place.
+        misplaced = len(plain.members) > 1 or (group.shapes_the_fit and not isinstance(score, AtMost))
+        jumps = np.asarray(is_count or (misplaced and np.greater(distribution.jump, 0)))
         missed.append(0.0)
         if jumps.any():
             mass = float(np.median(group.head.masses)) * len(group.head) / len(group)
             # A finer difference is taken to make the output jump at most half as often.
             chance = np.minimum(UNSEEN_EVENTS * mass, chance / 2 if group.refines else math.inf)
             missed[-1] = jumps * _variance_of_events(chance, mass) * np.square(score.jump())
-            chance = chance + plain.masses @ (np.abs(plain.combined) > distribution.jump / 2)
+            if plain.is_difference:
+                chance = chance + plain.masses @ (np.abs(plain.combined) > distribution.jump / 2)
     return missed
 
 
@@ -99,30 +101,21 @@ def error_at_a_distance(size: Array, distance: Array, std: Array | float, growth
     return size + distance * (growth * size / np.maximum(std, growth * size + np.finfo(float).tiny))
 
 
-def away_from_the_rows(score: Score, group: GroupValues) -> Array | float:
-    """Return the squared error from values that the surrogate foresees and no row has shown.
-
-    They lie beyond the outermost rows, where a fit extrapolates, and in the widest gap, where it may bridge a jump.
-    """
+def beyond_the_rows(score: Score, group: GroupValues) -> Array | float:
+    """Return the squared error from the values beyond a difference's outermost rows, where a fit extrapolates."""
     rows, reference = group.head, score.distribution.reference
     growth = FIT_GROWTH if group.shapes_the_fit else DIFFERENCE_GROWTH
     count = min(max(FEWEST_NEIGHBOURS, math.isqrt(len(rows))), len(rows) // 2)
-    # A difference's coarser member is the one that is most like the reference.
-    places = rows.members[-1 if group.shapes_the_fit else 0]
-    order, values = np.argsort(places, axis=0), reference.members[0]
-    shown, errors = (np.take_along_axis(y, order, axis=0) for y in (places, rows.combined))
-    ends = np.pad(shown, ((1, 1), (0, 0)), constant_values=((-np.inf, np.inf), (0, 0)))
-    squares, columns, total = np.square(errors - rows.masses @ rows.combined), np.arange(shown.shape[1]), 0.0
-    central = np.abs(np.cumsum(rows.masses[order], axis=0)[:-1] - 0.5) < 0.5 - SPARSE_TAIL
-    widest = (central * np.diff(shown, axis=0)).argmax(axis=0) + 1
-    for gap in (0, len(rows), widest)[: 2 + group.shapes_the_fit]:
-        distance = np.maximum(np.minimum(values - ends[gap, columns], ends[gap + 1, columns] - values), 0)
-        nearest = np.clip(gap - count // 2, 0, len(rows) - count) + np.arange(count)[:, None]
-        size = np.sqrt(squares[nearest, columns].mean(axis=0))
-        # A gap that is no wider than the errors is no sign of a jump.
-        unshown = distance > size * (gap is widest)
-        size = error_at_a_distance(size, distance, score.distribution.std, growth)
-        total += np.square(reference.masses @ (unshown * np.sqrt(score.mean_square_change(values, size, size))))
+    places, values = rows.members[0], reference.members[0]
+    order, squares = np.argsort(places, axis=0), np.square(rows.combined - rows.masses @ rows.combined)
+    total = 0.0
+    for outer, distance in (
+        (order[:count], places.min(axis=0) - values),
+        (order[-count:], values - places.max(axis=0)),
+    ):
+        size = np.sqrt(np.take_along_axis(squares, outer, axis=0).mean(axis=0))
+        size = error_at_a_distance(size, np.maximum(distance, 0), score.distribution.std, growth)
+        total += np.square(reference.masses @ ((distance > 0) * np.sqrt(score.mean_square_change(values, size, size))))
     return total
 
 

@@ -10,8 +10,8 @@ EVERY = np.ones((100, 1), bool)
 
 def test_a_gap_is_seldom_clear_by_chance():
     values = np.random.default_rng(0).normal(size=(100, 1000))
-    # Only the outer dozen gaps can be that wide, and each is clear once in 256 times.
-    assert np.mean(jumps.widest_clear_gap(values) > jumps.LEAST_HEIGHT) == pytest.approx(12 / 256, abs=0.02)
+    # Only the outermost two gaps can be that wide, and each is clear once in 256 times.
+    assert np.mean(jumps.widest_clear_gap(values) > jumps.LEAST_HEIGHT) <= 2 / 256
     assert jumps.widest_clear_gap(values / 100 + (values > 0.5)) == pytest.approx(np.ones(1000), abs=0.01)
 
 
@@ -22,7 +22,7 @@ def test_a_change_stands_apart_only_outside_the_tails():
     assert jumps.change_that_stands_apart(np.minimum(changes, 5.4), EVERY) == 0
 
 
-@pytest.mark.parametrize(("large", "expected"), [(1, 0), (3, 2)])
+@pytest.mark.parametrize(("large", "expected"), [(1, 0), (3, 4)])
 def test_errors_dwarf_the_rest_when_more_than_one_in_fifty_do(large, expected):
     errors = np.r_[np.full(large, -2.0), np.full(100 - large, 0.1)][:, None]
     assert jumps.error_that_dwarfs_the_rest(errors, EVERY, np.full(100, 0.01)) == expected

@@ -25,17 +25,8 @@ def test_each_tail_beyond_the_rows_adds_its_squared_mean_error(shapes_the_fit, g
     score, group = corrected(
         [-2] + [0] * 96 + [3] * 3, np.linspace(-1, 1, 401)[1:], 0.01, shapes_the_fit=shapes_the_fit
     )
-    # A difference between levels is placed by its coarser member.
-    distances = np.array([1.005, 2]) + np.array([-0.01, -0.01]) * (not shapes_the_fit)
-    below, above = 0.01 * (1 + growth * distances / score.distribution.std)
-    assert unseen.away_from_the_rows(score, group) == pytest.approx((0.01 * below) ** 2 + (0.03 * above) ** 2)
-
-
-@pytest.mark.parametrize(("error", "expected"), [(0.3, (0.1 * (0.3 + 0.5)) ** 2), (0.6, 0)])
-def test_values_in_a_gap_count_unless_the_errors_span_it(error, expected):
-    shown = np.repeat([0.0, 1.0], 10)
-    score, group = corrected([0] * 45 + [0.5] * 10 + [1] * 45, shown, error, shapes_the_fit=True)
-    assert unseen.away_from_the_rows(score, group) == pytest.approx(expected)
+    below, above = 0.01 * (1 + growth * np.array([0.995, 1.99]) / score.distribution.std)
+    assert unseen.beyond_the_rows(score, group) == pytest.approx((0.01 * below) ** 2 + (0.03 * above) ** 2)
 
 
 def test_a_flags_finer_levels_each_change_it_half_as_often():
