@@ -61,7 +61,7 @@ def ranked(
     """Return an output's measures by name, from arrays whose last axis is pooled (numerics/shares.py).
 
     A measure is (entries + 1,) for the output, (factors, entries + 1) for each factor, or, under the name
-    "second_order", (pairs, entries + 1). An Bracketed also fills the field that ends in `_interval`, if there is one.
+    "second_order", (pairs, entries + 1). A Bracketed also fills the field that ends in `_interval`, if there is one.
     The labels in `without` are left out.
     """
     known = {field.name for field in fields(kind)}

@@ -6,7 +6,8 @@ from scipy import stats
 
 import neptune_uq as uq
 from neptune_uq.estimators import scores
-from neptune_uq.estimators.distribution import EmpiricalDistribution, GroupValues, step_of
+from neptune_uq.estimators.distribution import EmpiricalDistribution, GroupValues
+from neptune_uq.estimators.jumps import step_of
 from neptune_uq.estimators.statistics import statistic_named
 
 LAW = stats.norm(5, 2)
