@@ -35,11 +35,13 @@ def test_each_next_index_is_forecast_along_its_own_axis(proposals):
     found = uq.mimc(uq.Ensemble(model, uq.Inputs(a=UNIT)), budget=100_000, **TEXTBOOK)
     present, every = proposals[-1]
     assert len(found.groups) == 6 and sorted(every.costs[6:]) == [48, 48, 72, 72]
-    # A mixed difference is the product of those along each axis. The sure part of each comes from a few runs.
+    # A mixed difference is the product of those along each axis. A bias is taken to be 1.25 times its mean.
     sizes = sorted([5 / 4 / 16, 3 / 256 * 3 / 2, 3 / 16 / 8, 3 / 64 / 4])
     removed = -np.diff([present.floors[0], *(wider.floors[0] for _, wider in proposals[-4:])])
-    assert np.sort(removed) / 5.5 == pytest.approx(sizes, rel=0.15)
-    assert np.sort(np.sqrt(12 * every.variances[0, 6:])) == pytest.approx(sizes, rel=0.4)
+    assert np.sort(removed) / (5.5 * 1.25) == pytest.approx(sizes, rel=0.05)
+    # Each has a quarter or a sixteenth of the variance of a neighbour that has been run.
+    falls = np.log2(present.variances[0] / every.variances[0, 6:, None])
+    assert (np.abs(np.abs(falls - 3) - 1).min(axis=1) < 0.3).all()
 
 
 @pytest.mark.parametrize(("correlation", "groups"), [(0.3, 1), (0.95, 2)])
