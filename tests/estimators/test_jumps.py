@@ -10,8 +10,8 @@ EVERY = np.ones((100, 1), bool)
 
 def test_a_gap_is_seldom_clear_by_chance():
     values = np.random.default_rng(0).normal(size=(100, 1000))
-    # Only the outermost two gaps can be that wide, and each is clear once in 256 times.
-    assert np.mean(jumps.widest_clear_gap(values) > jumps.LEAST_HEIGHT) <= 2 / 256
+    # Each gap is clear once in 256 times, and only the outermost two on each side can be that wide.
+    assert np.mean(jumps.widest_clear_gap(values) > jumps.LEAST_HEIGHT) <= 4 / 256
     assert jumps.widest_clear_gap(values / 100 + (values > 0.5)) == pytest.approx(np.ones(1000), abs=0.01)
 
 

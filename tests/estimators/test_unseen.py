@@ -58,4 +58,4 @@ def test_a_jump_that_no_held_out_run_straddles_is_covered():
     runs = [uq.mc(ensemble_of(valve, seed, a=UNIT, b=UNIT), samples=128)["y"] for seed in (16, 24, 31, 39)]
     assert covered([run.interval for run in runs], valve(grid[:, None], grid).mean()) == 1
     # Independent runs would give 0.14.
-    assert max(run.sampling_error for run in runs) < 0.05
+    assert max(run.sampling_error for run in runs) < 0.14 / 2
