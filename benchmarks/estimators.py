@@ -147,7 +147,7 @@ def stopping():
         (uq.mc, ladders.absorber, 0.01),
         (uq.mc, ladders.ignition, 0.02),
         (uq.auto, ladders.particles, 0.005),
-        (uq.mlmc, ladders.ignition, 0.04),
+        (uq.mlmc, ladders.ignition, 0.08),
     ]:
         label = f"{method.__name__}, {problem.__name__}, {rtol}"
         row(label, *judged(*over_seeds(label, partial(once, method, problem, rtol), 400).T))

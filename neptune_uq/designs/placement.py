@@ -18,6 +18,8 @@ from neptune_uq.designs.tails import weights_of, widened
 DEFENSIVE_SHARE = 0.2
 # The candidates' number caps the gain at this factor. They are limited in all, as each costs a surrogate's prediction.
 CANDIDATES_A_POINT = 128
+# With this many candidates for each plain run that the points are worth, their own variance adds at most 6%.
+CANDIDATES_A_PLAIN_RUN = 16
 FEWEST_CANDIDATES, MOST_CANDIDATES = 2**12, 2**17
 CANDIDATES_A_BLOCK = 2**12
 MOST_PLACED = MOST_CANDIDATES // 4
@@ -44,9 +46,16 @@ def defended(need: Array, mean_need: float) -> Array:
 
 
 def placed(
-    key: str, inputs: Inputs, need: Callable[[Array], Array], count: int, rng: np.random.Generator
+    key: str,
+    inputs: Inputs,
+    need: Callable[[Array], Array],
+    count: int,
+    rng: np.random.Generator,
+    worth: float = np.inf,
 ) -> PlacedPoints:
     """Return points whose density is that of the inputs times `need(x)`, but for the defensive share.
+
+    `worth` is how many plain runs each is expected to be worth.
 
     >>> inputs = uq.Inputs(a=uq.Uniform(low=0, high=1))
     >>> design = placed("example", inputs, lambda x: 1.0 * (x[:, 0] > 0.9), 100, np.random.default_rng(0))
@@ -55,7 +64,8 @@ def placed(
     (82, 0.1)
     """
     design, entropy = widened(Sobol(), inputs), int(rng.integers(2**63))
-    total = min(max(1 << (CANDIDATES_A_POINT * count - 1).bit_length(), FEWEST_CANDIDATES), MOST_CANDIDATES)
+    wanted = round(min(CANDIDATES_A_PLAIN_RUN * worth, CANDIDATES_A_POINT) * count)
+    total = min(max(1 << (wanted - 1).bit_length(), FEWEST_CANDIDATES), MOST_CANDIDATES)
 
     def block(start: int) -> Array:
         return design.points(entropy, start, start + CANDIDATES_A_BLOCK, inputs.dimension)

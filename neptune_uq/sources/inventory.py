@@ -150,18 +150,16 @@ class Inventory:
         count = _runs_to_reach(pool, worth, pool.top_up_density(pool.probes))
         if TOP_UP_SAVING * count > _runs_to_reach(pool, worth) or count > MOST_PLACED:
             return {}
-        return self._placed(pool, TOP_UP, f"after {len(pool)}", pool.shortfall, count)
+        return self._placed(pool, TOP_UP, f"after {len(pool)}", Focus(pool.shortfall, math.inf), count)
 
     def _focused(self, pool: Pool, worth: float, focus: Focus) -> dict[Stream, int]:
         count = min(math.ceil((worth - pool.worth) / focus.worth - 1e-6), MOST_PLACED)
         purpose = f"{self.question} worth {focus.worth:.4g} after {len(pool)}"
-        return self._placed(pool, FOCUSED, purpose, focus.need, count) if count > 0 else {}
+        return self._placed(pool, FOCUSED, purpose, focus, count) if count > 0 else {}
 
-    def _placed(
-        self, pool: Pool, key: str, purpose: str, need: Callable[[Array], Array], count: int
-    ) -> dict[Stream, int]:
+    def _placed(self, pool: Pool, key: str, purpose: str, focus: Focus, count: int) -> dict[Stream, int]:
         rng = self.ensemble.rng(f"{key} {purpose} {[fidelity.key for fidelity in pool.fidelities]}")
-        design = placed(key, pool.inputs, need, count, rng)
+        design = placed(key, pool.inputs, focus.need, count, rng, focus.worth)
         return {Stream(pool.fidelities, design, purpose=f"{purpose} count {count}"): count}
 
     def _stratum_of(self, runs: StoredRuns, own: Stream | None) -> Stratum:
