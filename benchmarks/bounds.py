@@ -55,13 +55,17 @@ FUNCTIONS = {
     "schwefel 3": (lambda x: (x * np.sin(np.sqrt(abs(x)))).sum(axis=1), 3, -500, 500),
     "styblinski 5": (lambda x: (x**4 - 16 * x**2 + 5 * x).sum(axis=1), 5, -4, 4),
     **{f"waves {d} ({k})": waves(d, k) for d in (2, 3, 4) for k in range(3)},
-    # The search was tuned on those above. These were first run after it was finished.
     "branin 2": (branin, 2, 0, 1),
     "shubert 2": (shubert, 2, -3, 3),
     "holder table 2": (holder_table, 2, -7, 10),
     "michalewicz 3": (lambda x: (np.sin(x) * np.sin([1, 2, 3] * x**2 / np.pi) ** 20).sum(axis=1), 3, 0, np.pi),
     "alpine 3": (lambda x: (np.sqrt(x) * np.sin(x)).prod(axis=1), 3, 0, 10),
     "rosenbrock 4": (lambda x: (100 * (x[:, 1:] - x[:, :-1] ** 2) ** 2 + (1 - x[:, :-1]) ** 2).sum(axis=1), 4, -2, 2),
+    # The search and its stopping rule were tuned on some of those. These were first run after both were finished.
+    "griewank 2": (lambda x: (x**2).sum(axis=1) / 200 - np.cos(x / np.sqrt([1, 2])).prod(axis=1), 2, -7, 12),
+    "drop wave 2": (lambda x: (1 + np.cos(12 * np.hypot(*x.T))) / ((x**2).sum(axis=1) / 2 + 2), 2, -1, 1.5),
+    "ishigami 3": (lambda x: np.sin(x[:, 0]) * (1 + 0.1 * x[:, 2] ** 4) + 7 * np.sin(x[:, 1]) ** 2, 3, -np.pi, np.pi),
+    **{f"waves {d} ({k})": waves(d, k) for d, k in ((3, 3), (4, 3), (4, 4))},
 }
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import repeat
 
 import numpy as np
@@ -11,7 +12,7 @@ from neptune_uq.core.arrays import Array
 from neptune_uq.core.distributions.imprecise import Imprecise, ProbabilityBox
 from neptune_uq.decisions.focal_search import SIGNS, Extremes, extremes, placed
 from neptune_uq.decisions.goals import DesignQuantity, part_of
-from neptune_uq.learning.emulator import Band
+from neptune_uq.learning.emulator import SURE, Band
 from neptune_uq.learning.question import Finding, Fits, Question
 from neptune_uq.sampling.ensemble import Ensemble
 from neptune_uq.surrogates.true_model import scalar_output
@@ -22,6 +23,9 @@ RUNS_AT_ONCE = 2**19
 LEVELS = (np.arange(50) + 0.5) / 50
 # A round's search need only say where to run. It takes few draws, about so many predictions, and a long last step.
 DRAWS, PREDICTIONS, LAST_STEP = 64, 8192, 0.01
+# A bound is wrong if the model passes it at any one of many places. This many standard deviations share a 5% chance
+# among 37 of them. With 1.96, a function of many similar peaks lost its highest in 3 seeds of 20.
+SURE_EVERYWHERE = 3.0
 
 
 @dataclass(frozen=True)
@@ -121,7 +125,9 @@ class BoundsQuestion(Question):
         return self.quantity.points(placed(rng.choice(self.boxes, len(u)), shares), u[:, None])[:, 0]
 
     def assess(self, fits: Fits, x: Array, last: Finding | None, count: int, rng: np.random.Generator) -> Finding:
-        quantity = replace(self.quantity, u=self.quantity.u[:DRAWS], band=fits[self.outputs[0]].band, seen={})
+        # A statistic takes the fit to err one way at all its draws, which is cautious enough.
+        band = partial(fits[self.outputs[0]].band, sure=SURE_EVERYWHERE if len(self.quantity.u) == 1 else SURE)
+        quantity = replace(self.quantity, u=self.quantity.u[:DRAWS], band=band, seen={})
         found = extremes(
             quantity,
             self.boxes,

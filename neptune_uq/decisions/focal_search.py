@@ -24,7 +24,7 @@ QUADRATIC_ERROR = 0.01
 SLOPE_POINTS, SLOPE_STEP = 16, 1 / 64
 # In benchmarks/bounds.py, SciPy's greedier default strategy takes half the runs, and misses far more bounds.
 POPULATION_AN_UNKNOWN, RECOMBINATION = 16, 0.9
-# In two unknowns, 32 members lost the eggholder function's deepest basin in 11 seeds of 30, and 64 in two.
+# In two unknowns, 32 members lost the eggholder function's deepest basin in 20 seeds of 50, and 64 in 8.
 LEAST_POPULATION = 64
 # Evolution ends when the spread of its population's values is this share of the function's.
 AGREEMENT = 1e-2

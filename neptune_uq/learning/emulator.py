@@ -53,11 +53,11 @@ class Emulator:
         """Return the (rows, columns) prediction, which is NaN among failed runs."""
         return self.warp.inverse(self._mean(x))
 
-    def band(self, x: Array, spread: bool = True) -> Array:
+    def band(self, x: Array, spread: bool = True, sure: float = SURE) -> Array:
         mean, reach = self._mean(x), np.zeros(1)
         if spread:
             reach = np.hypot(
-                SURE * np.linalg.norm(self.misses) * self._spread(x), self._inherited(x, np.array([[SURE]]))
+                sure * np.linalg.norm(self.misses) * self._spread(x), self._inherited(x, np.array([[sure]]))
             )
         return np.sort([self.warp.inverse(mean + side * reach)[:, 0] for side in (-1, 0, 1)], axis=0)
 
