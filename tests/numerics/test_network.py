@@ -7,16 +7,17 @@ from scipy import optimize
 from neptune_uq.numerics import network
 
 
-def test_back_propagation_gives_the_slope_of_the_loss(either_way):
+@pytest.mark.parametrize("odds", [False, True])
+def test_back_propagation_gives_the_slope_of_the_loss(either_way, odds):
     rng, sizes = np.random.default_rng(0), np.array([3, 2, 4, 4, 2])
     parameters = rng.normal(size=(sizes[:-1] + 1) @ sizes[1:]).astype(np.float32)
     units = network._with_room(rng.normal(size=(9, 3)), sizes, np.float32)
     work = units, units.copy(), units.copy(), rng.normal(size=(2, 9)).astype(np.float32), np.full(9, 1 / 9, np.float32)
     gradient, unused = np.empty_like(parameters), np.empty_like(parameters)
-    network._loss(parameters, sizes, work, gradient)
+    network._loss(parameters, sizes, work, odds, gradient)
     steps = 0.01 * np.eye(len(parameters), dtype=np.float32)
     ends = np.array(
-        [[network._loss(parameters + sign * step, sizes, work, unused) for step in steps] for sign in (1, -1)]
+        [[network._loss(parameters + sign * step, sizes, work, odds, unused) for step in steps] for sign in (1, -1)]
     )
     # Central differences of 0.01 in single precision are good to about 1e-3.
     assert gradient == pytest.approx((ends[0] - ends[1]) / 0.02, rel=0.01, abs=0.005)
@@ -46,16 +47,19 @@ def test_a_networks_values_are_those_of_its_layers(either_way):
     assert fit(z) == pytest.approx([1, 2] + [3, 4] * units[-1]) and fit.hidden_units(z) == pytest.approx(units[-2])
 
 
-def test_training_reaches_the_least_loss_of_a_linear_layer(either_way):
+@pytest.mark.parametrize("odds", [False, True])
+def test_training_reaches_the_least_loss_of_a_linear_layer(either_way, odds):
     rng, sizes = np.random.default_rng(0), np.array([6, 1])
     z = rng.normal(size=(12, 6)) * np.geomspace(0.2, 3, 6)
     y = z @ rng.normal(size=6) + 2
+    y = 1.0 * (y > 2) if odds else y
 
     def loss(p):
         penalty = network.WEIGHT_DECAY * p[:6] ** 2 / 2 + network.GROUP_LASSO * np.hypot(p[:6], network.SMOOTHING)
-        return np.mean((z @ p[:6] + p[6] - y) ** 2) / 2 + penalty.sum() / 12
+        found = z @ p[:6] + p[6]
+        return np.mean(np.logaddexp(0, found) - y * found if odds else (found - y) ** 2 / 2) + penalty.sum() / 12
 
     units, single = network._with_room(z, sizes, np.float32), np.float32
     # The condition number is about 1,000, so that steepest descent would need thousands of steps.
-    found = network._train(np.zeros(7, single), sizes, units, single(y[None]), np.full(12, 1 / 12, single), 70)
+    found = network._train(np.zeros(7, single), sizes, units, single(y[None]), np.full(12, 1 / 12, single), 70, odds)
     assert loss(found) == pytest.approx(optimize.minimize(loss, np.zeros(7)).fun, rel=1e-3)
