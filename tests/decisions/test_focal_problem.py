@@ -18,7 +18,7 @@ class Fit:
     """It is out by a tenth of its one input."""
 
     def __init__(self, shift=0.0):
-        self.band = lambda x: shift + x[:, 0] * np.array([[0.9], [1], [1.1]])
+        self.band = lambda x, **_: shift + x[:, 0] * np.array([[0.9], [1], [1.1]])
 
 
 def on_an_interval():
@@ -52,3 +52,13 @@ def test_a_round_doubts_the_worst_overshoot_or_half_the_last_move():
     assert gaps[0] == 6 and np.mean(gaps > 6 / 1.1) > 0.8 > 0.2 > np.mean(gaps < 2 / 0.9) > 0.02
     assert question.assess({"y": Fit(3)}, None, found, 8, rng).doubt == pytest.approx(1.5 / (0.05 * 4))
     assert question.exploring(np.array([[0.25], [0.5]]), None).tolist() == [[3], [4]]
+
+
+def test_a_fit_need_be_no_surer_than_the_last_searchs_draws_will_be():
+    u = np.c_[np.full(256, 0.5), stats.qmc.Sobol(1, rng=0).random(256)]
+    view = ensemble_of(lambda gap, a: gap + 30 * a, gap=UNIT, a=UNIT)
+    whole = BoundedQuantity(view, {"gap": GAP}, DesignQuantity("y", []), u)
+    few, boxes = replace(whole, u=u[:64], seen={}), np.array([[[2.0, 6.0]]])
+    (found := Extremes(few, boxes)).at(boxes[0].T)
+    assert BoundsQuestion(whole, boxes, 0.01).allowed(few, found) == pytest.approx(1.96 * 30 / 12**0.5 / 16, rel=0.05)
+    assert BoundsQuestion(whole, boxes, 0.5).allowed(few, found) == pytest.approx(2)

@@ -1,6 +1,7 @@
 """How many runs each round of a learnt analysis takes, and the algebra that corrects its shares."""
 
 from dataclasses import replace
+from itertools import islice
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,9 +12,13 @@ import neptune_uq as uq
 from neptune_uq.numerics.jackknife import Bracketed
 from neptune_uq.numerics.shares import Reference
 from neptune_uq.sensitivity import corrected, other_fits, topping_up
+from neptune_uq.sensitivity.blend_sums import own_parts, projections, readouts_of
 from neptune_uq.sensitivity.corrected import HeldOutRuns, shares_from
+from neptune_uq.sensitivity.factors import Factors
+from neptune_uq.sensitivity.redraws import Hybrids
+from neptune_uq.sensitivity.tails import tail_index
 from neptune_uq.surrogates.validation import HeldOut
-from support import ensemble_of
+from support import UNIT, ensemble_of
 
 
 def model_of(costs, inputs=2):
@@ -104,3 +109,30 @@ def test_another_fits_interval_is_within_both_its_bound_and_its_correction():
     own, bounded = Bracketed(0.5, 0.48, 0.53), Bracketed(0.5, 0.3, 0.7)
     found = [other_fits._narrower(bounded, Bracketed(0.5, *ends), own) for ends in [(0.4, 0.6), (0, 1), (0.6, 0.62)]]
     assert np.array(found) == pytest.approx(np.array([[0.5, 0.38, 0.63], [0.5, 0.3, 0.7], [0.5, 0.5, 0.65]]))
+
+
+def test_a_blend_is_sampled_on_twice_as_many_sets_each_time_and_each_run_meets_its_own_fold():
+    blend = uq.surrogate(ensemble_of(lambda a, b: 2 + a + 3 * b, a=UNIT, b=UNIT), samples=32)
+    hybrids, readouts, rows = Hybrids(blend.inputs, Factors.of(blend.inputs)), readouts_of(blend, ["y"], 0), []
+
+    def counted(function, tasks):
+        rows.append(sum(len(task.rows) for task in tasks))
+        return map(function, tasks)
+
+    (*_, (parts,)) = islice(own_parts(blend, hybrids, readouts, None, 0, counted), 3)
+    unit = readouts[0].reference.unit
+    assert rows == [2048, 2048, 4096] and parts["total"][..., 0] * unit**2 == pytest.approx(
+        np.tile([1, 9], (16, 1)) / 12
+    )
+    assert len(list(own_parts(blend, hybrids, readouts, 320, 0, counted))) == 1 and rows[-1] == 320
+    (found,) = projections(blend, hybrids, readouts, blend.points[0], 0, counted)
+    exact = (blend.points[0].x - 0.5) * [1, 3]
+    assert (found["total"] @ readouts[0].axes)[..., 0] * unit == pytest.approx(exact) and rows[-1] == 32 * 16
+
+
+def test_hills_index_is_read_from_the_largest_values_beyond_the_next():
+    sizes = np.r_[np.linspace(0.1, 1, 46), 2, np.full(3, 2 * np.e)]
+    # Of the hundred, the ten largest are three pairs at 2 e, one at 2 and one at 1. The next is 0.98.
+    assert tail_index(5 + np.r_[sizes, -sizes]) == pytest.approx(
+        1 / (0.6 + 0.8 * np.log(2 / 0.98) - 0.2 * np.log(0.98))
+    )
