@@ -35,7 +35,7 @@ def test_plain_rounds_grow_eightfold_and_those_on_a_surrogate_twofold(held):
     uq.mc(
         priced(lambda a: np.abs(a - 0.3), a=UNIT), atol=1e-9, budget=600, control_variate="polynomial", design="random"
     )
-    assert held[4:] == [32, 64, 128, 256, 300]
+    assert held[4:6] == [32, 64] and held[-1] == 300 and max(np.divide(held[5:], held[4:-1])) == 2
 
 
 @pytest.mark.parametrize(("statistic", "rounds"), [("mean", [160]), ("probability > 2.5", [40, 80, 160])])

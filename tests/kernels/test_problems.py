@@ -80,3 +80,11 @@ def test_the_calls_schemes_have_their_strong_orders(scheme, levels, order):
     coarse, fine = (np.std(problem(x, steps=steps)["y"] - exact) for steps in (16, 64))
     assert np.log(coarse / fine) / np.log(4) == pytest.approx(order, abs=0.05)
     assert problem.mean == pytest.approx(10.450584) and problem.fidelities[-1] == {"steps": 64, "cost": 64}
+
+
+def test_diffusions_mean_is_the_integral_of_a_lognormal_mean():
+    def variance(x):
+        return 2 / 5 * (4 * np.cos(np.pi * x) ** 2 + np.cos(2 * np.pi * x) ** 2)
+
+    exact = quad(lambda x: (1 - x) * np.exp(variance(x) / 2), 0, 1)[0]
+    assert problems.LogNormalDiffusion(modes=2).mean == pytest.approx(exact, rel=1e-9)

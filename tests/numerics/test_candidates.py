@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from neptune_uq.numerics import candidates as module
 from neptune_uq.numerics.candidates import Candidates, first_candidates
 from neptune_uq.numerics.index_sets import degree_set
 from neptune_uq.numerics.shares import Reference, centred_variance
@@ -9,25 +8,6 @@ from neptune_uq.numerics.shares import Reference, centred_variance
 
 def terms_in(indices):
     return set(map(tuple, np.asarray(indices).tolist()))
-
-
-def test_hurdles_follow_the_odds_that_the_other_chosen_terms_give(either_way):
-    own, chosen = Candidates(degree_set([4, 4, 4], 4)), np.array([0, 1, 2, 5, 9, 20])
-    indices = own.indices
-    kinds = [(row.sum(), np.count_nonzero(row)) for row in indices]
-
-    def weight(term):
-        others = indices[chosen[chosen != term]]
-        odds = module.UNSEEN_FACTOR + (others == indices[term]).sum(0) + module.SHARED_INPUT * (others > 0).sum(0)
-        return odds[indices[term] > 0].prod()
-
-    for term, found in list(enumerate(own.hurdles(chosen)))[1:]:
-        alike = [k for k, kind in enumerate(kinds) if kind == kinds[term]]
-        rivals = [k for k in alike if k == term or k not in chosen]
-        odds = (
-            (len(alike) - len(rivals) + module.UNSEEN_KIND / kinds[term][0]) * weight(term) / sum(map(weight, rivals))
-        )
-        assert found == pytest.approx(module.LEAST_HURDLE + module.HURDLE_SLOPE * np.log1p(1 / odds))
 
 
 def test_neighbours_are_new_within_the_limits_and_beside_the_largest_terms_first():

@@ -33,3 +33,9 @@ def test_points_go_along_the_input_that_needs_them(batch):
 def test_a_tolerance_that_the_held_out_runs_miss_is_reported():
     fit = uq.sparse_grid(recorded(lambda a, b: np.abs(a - b))[0], rtol=1e-4, samples=40)
     assert not fit.converged and fit.evaluations <= 40 + 16 and "above rtol" in fit.notes[0]
+
+
+def test_a_last_round_that_would_leave_most_of_a_batch_idle_is_not_run():
+    ensemble, rounds = recorded(lambda a, b: np.abs(a - b))
+    uq.sparse_grid(ensemble, samples=140, batch=64, checks=4)
+    assert 120 <= sum(map(len, rounds)) - 4 <= 128

@@ -57,3 +57,11 @@ def test_many_outputs_are_one_field_and_many_fields_share_the_modes():
     noise = np.random.default_rng(0).normal(size=(9, 60, 30))
     widths = [[len(block.shapes) for block in Reduction.of(dict(enumerate(noise[:k]))).blocks] for k in (1, 4, 9)]
     assert widths == [[MOST_MODES], [12] * 4, [MOST_MODES]]
+
+
+def test_many_outputs_count_alike_whatever_their_units():
+    y = {k: 100.0**k * noise for k, noise in enumerate(np.random.default_rng(0).normal(size=(9, 60, 1)))}
+    (block,) = Reduction.of(y).blocks
+    values = np.hstack(list(y.values()))
+    sizes = np.square(block.shapes / values.std(axis=0)).sum(axis=1)
+    assert sizes == pytest.approx(np.linalg.eigvalsh(np.corrcoef(values.T))[::-1])
