@@ -41,6 +41,16 @@ class Bumps:
     def outputs(self, u, x):
         return {{"y": u.mean()}}
 """
+# For the methods that work on a linear system's matrices: a wall of six layers, heated on one side.
+WALL = f"""
+import numpy as np
+from scipy.sparse import eye_array
+import neptune_uq as uq
+def wall(cells):
+    slope, heated = (eye_array(cells) - eye_array(cells, k=1)).tocsr(), np.eye(1, cells)[0]
+    layers = [slope[own].T @ slope[own] for own in np.array_split(np.arange(cells), {len(NAMES)})]
+    return uq.LinearSystem(2 * sum(layers), heated, matrices=dict(zip({NAMES}, layers)), outputs={{"y": heated}})
+"""
 AXES = {"n": [4, 8, 16, 32], "m": [4, 8, 16, 32]}
 SHARES = [rate**2 / 8 for rate in RATES]
 FIRST = SHARES[0] / (math.prod(1 + share for share in SHARES) - 1)
@@ -63,7 +73,15 @@ MEAN, HELD_OUT, INDEX = output("mean", exact=1), output("validation_error"), out
 def cases(size):
     """Return each method's keys, and a measure of its error where the answer is known."""
     estimate = Y | {"budget": 3e5 * size}
-    fit = {"pce": 300, "sparse_grid": 300, "kriging": 200, "neural_network": 500, "mars": 500, "mart": 500}
+    fit = {
+        "surrogate": 200,
+        "pce": 300,
+        "sparse_grid": 300,
+        "kriging": 200,
+        "neural_network": 500,
+        "mars": 500,
+        "mart": 500,
+    }
     box = {"distribution": "interval", "low": 0, "high": 1}
     return {
         "sample": (Y | {"samples": 10_000 * size}, MEAN),
@@ -76,6 +94,7 @@ def cases(size):
         **dict.fromkeys(["mlmc", "mimc"], (estimate | {"extrapolate": False}, MEAN)),
         **{name: (Y | {"samples": count * size}, HELD_OUT) for name, count in fit.items()},
         **dict.fromkeys(["low_rank", "wavelet"], (Y | {"samples": 300 * size}, HELD_OUT)),
+        **dict.fromkeys(["neumann", "reduced"], (Y | {"cells": 2000 * size}, HELD_OUT)),
         "reservoir": ({"samples": 100 * size}, None),
         "pod": ({"samples": 300 * size}, HELD_OUT),
         **dict.fromkeys(["sobol", "fast"], (Y | {"samples": 1024 * size}, INDEX)),
@@ -98,14 +117,19 @@ def toml(value):
     return json.dumps(value)
 
 
+def model_of(keys):
+    """Return the text of a case's model file, its [model] table, and the method's own keys."""
+    own = {key: value for key, value in keys.items() if key != "cells"}
+    if "cells" in keys:
+        return f"{WALL}system = wall({keys['cells']})", {"use": "model.py:system"}, own
+    return MODEL, {"use": "model.py:Bumps", "axes": AXES}, own
+
+
 def write_study(folder, name, keys):
     inputs = {name: {"distribution": "uniform", "low": 0, "high": 1} for name in NAMES}
-    tables = {
-        "model": {"use": "model.py:Bumps", "axes": AXES},
-        "inputs": inputs,
-        "steps": {name: {"method": name} | keys},
-    }
-    (folder / "model.py").write_text(MODEL)
+    text, model, keys = model_of(keys)
+    tables = {"model": model, "inputs": inputs, "steps": {name: {"method": name} | keys}}
+    (folder / "model.py").write_text(text)
     (folder / "study.toml").write_text("".join(f"{key} = {toml(value)}\n" for key, value in tables.items()))
 
 
@@ -121,10 +145,11 @@ def shell(folder, *arguments):
 def in_python(name, keys):
     import neptune_uq as uq
 
-    exec(MODEL, model := {})
-    inputs = uq.Inputs(**dict.fromkeys(NAMES, uq.Uniform(low=0, high=1))).with_spec(keys.get("inputs", {}))
-    keys = {key: value for key, value in keys.items() if key != "inputs"}
-    return timed(lambda: getattr(uq, name)(uq.Ensemble(uq.Model(model["Bumps"], axes=AXES), inputs), **keys), 0.2)[1]
+    text, table, keys = model_of(keys)
+    exec(text, names := {})
+    inputs = uq.Inputs(**dict.fromkeys(NAMES, uq.Uniform(low=0, high=1))).with_spec(keys.pop("inputs", {}))
+    model = uq.Model(names[table["use"].partition(":")[2]], axes=table.get("axes"))
+    return timed(lambda: getattr(uq, name)(uq.Ensemble(model, inputs), **keys), 0.2)[1]
 
 
 def methods():
