@@ -48,10 +48,6 @@ class SurrogateSample:
     def __len__(self) -> int:
         return len(self.weights)
 
-    @cached_property
-    def mean_of_folds(self) -> list[Array]:
-        return [np.mean(each, axis=0) for each in zip(*self.by_fold)]
-
 
 def sampled(
     control: Control, inputs: Inputs, count: int, entropy: int, start: SurrogateSample | None = None
@@ -181,6 +177,6 @@ class Correction:
     def _refits(self, term: Term, output: str, entries: slice) -> GroupValues:
         """Return the target's surrogate, with one term's part of it taken from each fold's fit in turn."""
         own = np.array([self.control.predicted(scores, term, output, entries) for scores in self.sample.by_fold])
-        target = self.target(self.sample.mean_of_folds, output, entries)
+        target = self.target([np.mean(each, axis=0) for each in zip(*self.sample.by_fold)], output, entries)
         weights = self.sample.weights[:COMMON_POINTS]
         return GroupValues(list(target + own - own.mean(axis=0)), [1 / len(own)] * len(own), weights / weights.sum())
