@@ -21,77 +21,88 @@ def noise(*values):
 
 
 @problem(
-    "smooth: sheath, 4", density=about(1, 0.25), electrons=between(5, 40), ratio=between(1, 3), emission=between(0, 0.6)
+    "smooth: fin, 5",
+    length=between(0.02, 0.08),
+    thickness=between(0.001, 0.004),
+    film=about(80, 0.3),
+    conductivity=uq.Normal(mean=200, std=15),
+    excess=between(40, 90),
 )
-def sheath(density, electrons, ratio, emission):
-    transmission = 2.5 * ratio + 2 / (1 - emission) - np.log(0.0017 * (1 + ratio) / (1 - emission) ** 2) / 2
-    return transmission * density * electrons * np.sqrt(electrons * (1 + ratio))
-
-
-@problem("smooth: mast, 9", walls=uq.Uniform(low=0.7, high=1.3, size=8), modulus=uq.Normal(mean=200, std=10))
-def mast(walls, modulus):
-    heights = (np.arange(8) + 0.5) / 8
-    return np.sqrt(modulus / (walls**-3 @ (1 - heights) ** 2) / (0.5 + walls @ heights**4))
-
-
-@problem("smooth: antenna, 18", phases=uq.Normal(mean=0, std=0.35, size=18))
-def antenna(phases):
-    straps = np.arange(18)
-    return np.abs(np.exp(1j * (phases + 0.2 * straps)) @ 0.85**straps) ** 2
+def fin(length, thickness, film, conductivity, excess):
+    decay = np.sqrt(2 * film / (conductivity * thickness))
+    return conductivity * thickness * decay * excess * np.tanh(decay * length)
 
 
 @problem(
-    "kinked: flux limit, 5",
-    upstream=between(40, 160),
-    target=between(2, 30),
-    length=uq.Normal(mean=30, std=3),
-    density=about(2, 0.25),
-    limiter=between(0.1, 0.3),
+    "smooth: filter, 8", resistors=uq.Uniform(low=0.7, high=1.3, size=4), caps=uq.Uniform(low=0.6, high=1.4, size=4)
 )
-def flux_limit(upstream, target, length, density, limiter):
-    return np.minimum(570 * (upstream**3.5 - target**3.5) / length, 6.7e5 * limiter * density * upstream**1.5) / 1e8
+def ladder_filter(resistors, caps):
+    voltage, current = 1.0, 0.0
+    for resistor, cap in zip(resistors.T, caps.T):
+        current = current + 0.4j * cap * voltage
+        voltage = voltage + resistor * current
+    return 1 / np.abs(voltage)
 
 
-@problem("kinked: hot tile, 24", steps=uq.Uniform(low=-1, high=1, size=24))
-def hot_tile(steps):
-    loads = np.exp(-np.abs(np.arange(23) - 6) / 4)
-    return (loads * (1 + 0.3 * np.maximum(np.diff(steps, axis=1), 0))).max(axis=1)
+@problem("smooth: orbit, 20", kicks=uq.Normal(mean=0, std=1, size=20))
+def orbit(kicks):
+    angle, speed = 1.0, 0.0
+    for step, kick in enumerate(kicks.T):
+        speed = speed + 0.25 * 0.75**step * kick - 0.15 * np.sin(angle)
+        angle = angle + 0.15 * speed
+    return angle
 
 
-@problem("jumping: trip, 3", pressure=between(1, 4), current=between(0.8, 1.4), shaping=uq.Normal(mean=1, std=0.1))
-def trip(pressure, current, shaping):
-    return np.where(pressure < 2.8 * current * shaping, pressure**2 / 4, 0.3 * current)
+@problem(
+    "kinked: supply, 4", wind=uq.Weibull(shape=2, scale=8), sun=between(0, 1), load=between(3, 6), tie=between(1, 2)
+)
+def supply(wind, sun, load, tie):
+    spare = 5 * np.clip((wind - 3) / 9, 0, 1) + 2 * sun - load
+    return np.minimum(spare, tie + 0.1 * spare)
 
 
-@problem("jumping: detachment, 9", power=between(2, 6), density=about(3, 0.2), seeds=uq.Uniform(low=0, high=1, size=7))
-def detachment(power, density, seeds):
-    radiated = 0.25 * seeds @ 0.6 ** np.arange(7)
-    return power * (1 - radiated) * np.where(density**2 > 4 * power * (1 - radiated), 0.4, 1)
+@problem("kinked: wear, 16", loads=uq.Uniform(low=0, high=2, size=16))
+def wear(loads):
+    return np.maximum(loads - 0.8, 0) @ 0.75 ** np.arange(16) * (1 + 0.3 * np.abs(loads[:, 0] - loads[:, 1]))
 
 
-@problem("noisy: shield, 6", layers=uq.Uniform(low=0.5, high=1.5, size=5), source=uq.Normal(mean=1, std=0.1))
-def shield(layers, source):
-    dose = source * np.exp(-layers @ np.array([0.9, 0.6, 0.4, 0.2, 0.1]))
-    return dose + 0.02 * np.sqrt(np.abs(dose)) * noise(source, *layers.T)
+@problem("jumping: boiling, 3", flux=between(2, 12), flow=between(4, 10), fouling=uq.Beta(alpha=2, beta=4))
+def boiling(flux, flow, fouling):
+    film = np.where(flux > 3.4 * np.sqrt(flow), 0.4, 1) * flow**0.8
+    return flux * (1 / film + 0.1 * fouling)
 
 
-@problem("noisy: transport, 40", x=uq.Uniform(low=-1, high=1, size=40))
-def transport(x):
-    gradient = x @ np.arange(1, 41) ** -1.2
-    return np.logaddexp(0, 1 + 1.5 * gradient) + 0.12 * noise(*x.T)
+@problem("jumping: locking, 10", errors=uq.Normal(mean=0, std=1, size=8), torque=between(1, 3), power=about(1, 0.15))
+def locking(errors, torque, power):
+    field = 1.5 + 0.5 * errors @ 0.5 ** np.arange(8)
+    return power * (1 + 0.1 * torque) * np.where(field > torque, 0.6, 1 - 0.03 * field**2)
 
 
-@problem("skewed: creep, 2", stress=about(100, 0.2), temperature=uq.Normal(mean=800, std=20))
-def creep(stress, temperature):
-    return 0.2 + (stress / 100) ** 3 * np.exp(15 - 12_000 / temperature)
+@problem("noisy: breeding, 7", shares=uq.Uniform(low=0.2, high=1, size=7))
+def breeding(shares):
+    caught = 1 - np.exp(-shares[:, :4] @ np.array([1.2, 0.7, 0.4, 0.2]))
+    return caught * (1 + 0.3 * shares[:, 4] - 0.1 * shares[:, 5] * shares[:, 6]) + 0.025 * noise(*shares.T)
 
 
-@problem("skewed: retention, 12", traps=uq.Gamma(shape=2, scale=0.5, size=6), depths=uq.Normal(mean=0, std=1, size=6))
-def retention(traps, depths):
-    return (traps * np.exp(0.45 * depths)) @ 0.55 ** np.arange(6)
+@problem("noisy: blobs, 36", x=uq.Normal(mean=0, std=1, size=36))
+def blobs(x):
+    size = np.exp(0.3 * x @ (1 / np.arange(1, 37)))
+    return np.sqrt(size) / (1 + (size / 3) ** 2.5) + 0.03 * noise(*x.T)
 
 
-@problem("skewed: permeation, 100", x=uq.Normal(mean=0, std=1, size=100))
-def permeation(x):
-    modes = np.arange(1, 101)[:, None]
-    return np.exp(x @ (0.8 * np.sin(np.pi * (modes - 0.5) * np.linspace(0.1, 1, 16)) / modes**1.1)).mean(axis=1)
+@problem("skewed: sputtering, 2", energy=about(60, 0.35), flux=uq.Gamma(shape=3, scale=1))
+def sputtering(energy, flux):
+    return flux * (0.05 + (energy / 60) ** 2.5 / (1 + energy / 200)) - 0.3
+
+
+@problem("skewed: activation, 14", traces=uq.LogNormal(median=1, log_std=0.6, size=13), time=between(0.5, 3))
+def activation(traces, time):
+    kinds = np.arange(13)
+    return (traces * np.exp(-time[:, None] / (1 + kinds % 4)) / (1 + kinds) ** 1.3).sum(axis=1)
+
+
+@problem("skewed: pile-up, 100", x=uq.Normal(mean=0, std=1, size=100))
+def pile_up(x):
+    modes = np.arange(1, 101)
+    first, second = x @ modes**-1.0, x @ ((-1.0) ** modes * modes**-0.9)
+    return np.exp(0.4 * first) + 0.15 * second**2

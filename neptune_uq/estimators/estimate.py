@@ -23,6 +23,7 @@ class Measurement:
 
     `levels` describe the groups' scores, and `uncertainties` their means. `slope` turns an
     error in the mean score into one in the statistic, and `tangent` a shift. The bias is read from `smoothed` scores.
+    `sides` are the shares of the sampling error below and above the value.
     `probes` describe further groups, which are not in the sum.
     """
 
@@ -30,6 +31,7 @@ class Measurement:
     slope: Array
     tangent: Array
     bounded: BoolArray
+    sides: tuple[Array, Array]
     knots: Array | None
     levels: tuple[LevelStatistics, ...]
     uncertainties: tuple[MeanUncertainty, ...]
@@ -44,7 +46,7 @@ def estimate(
     score = statistic.score(distribution)
     levels = tuple(summarise(group, score) for group in distribution.groups)
     mean, uncertainties = np.sum([level.mean for level in levels], axis=0), uncertainties_of(score, levels)
-    value, slope, bounded = score.finish(mean, half_width(uncertainties))
+    value, slope, bounded, *sides = score.finish(mean, half_width(uncertainties))
     ones, probed = np.ones(len(mean)), tuple(summarise(probe, score) for probe in probes)
     ramp = score.smoothed() if len(levels) > 1 else score
     pairs = zip(distribution.groups, levels)
@@ -53,7 +55,7 @@ def estimate(
     )
     # The slope is widened with the interval, and a shift must not be.
     tangent = score.direction * np.minimum(slope, score.finish(mean, 0 * ones).slope) * ones
-    linearised = value, slope * ones, tangent, bounded & (ones > 0)
+    linearised = value, slope * ones, tangent, bounded & (ones > 0), (sides[0] * ones, sides[1] * ones)
     return Measurement(*linearised, score.knots, levels, uncertainties, smoothed, probed)
 
 
@@ -74,7 +76,7 @@ def estimate_from(groups: Sequence[GroupValues], statistic: Statistic, shape: tu
     """Return a statistic of groups that are held whole, with its 95% interval."""
     found = estimate(statistic, EmpiricalDistribution(groups, step_of([y for g in groups for y in g.members])))
     error = np.where(found.bounded, found.slope * half_width(found.uncertainties), np.inf)
-    return Estimate.of(statistic, found.knots, shape, found.value, error)
+    return Estimate.of(statistic, found.knots, shape, found.value, found.sides, error)
 
 
 def estimate_of(values: Any, statistic: str | Statistic = "mean") -> Estimate:

@@ -22,11 +22,16 @@ LARGEST_PIVOT = 1.5
 
 
 class Linearised(NamedTuple):
-    """A statistic, and its slope with respect to the mean score. It is not `bounded` if the runs allow any value."""
+    """A statistic, and its slope with respect to the mean score. It is not `bounded` if the runs allow any value.
+
+    The slope is that on the interval's longer side. Its reach `below` and `above` the value are shares of that.
+    """
 
     value: Array
     slope: Array | float = 1.0
     bounded: Array | bool = True
+    below: Array | float = 1.0
+    above: Array | float = 1.0
 
 
 class Score:
@@ -78,14 +83,15 @@ class Variance(Score):
         return super().jump() ** 2
 
     def finish(self, mean: Array, half_width: Array) -> Linearised:
-        return Linearised(mean, _pivot(mean, half_width))
+        pivot = _pivot(mean, half_width)
+        return Linearised(mean, pivot, below=1 / pivot)
 
 
 class Std(Variance):
     def finish(self, mean: Array, half_width: Array) -> Linearised:
         # Where the variance cannot be told from zero, the interval reaches the root of its half-width.
-        slope = _pivot(mean, half_width) * _reciprocal(np.sqrt(np.maximum(4 * mean, half_width)))
-        return Linearised(np.sqrt(np.maximum(mean, 0)), slope)
+        pivot, slope = _pivot(mean, half_width), _reciprocal(np.sqrt(np.maximum(4 * mean, half_width)))
+        return Linearised(np.sqrt(np.maximum(mean, 0)), pivot * slope, below=1 / pivot)
 
 
 class MeanPlusStd(Variance):
@@ -188,8 +194,9 @@ class Quantile(AtMost):
         least = LEAST_WINDOW * self.tail if self.distribution.step is None else 0.0
         window = np.clip(half_width, least, self.tail)
         low, high = (self.distribution.quantile(self.level + sign * window) for sign in (-1, 1))
-        slope = np.maximum(high - self.limits, self.limits - low) * _reciprocal(window)
-        return Linearised(self.limits, slope, (half_width < self.tail) | (self.distribution.step is not None))
+        sides = np.array([self.limits - low, high - self.limits])
+        reach, bounded = sides.max(axis=0), (half_width < self.tail) | (self.distribution.step is not None)
+        return Linearised(self.limits, reach * _reciprocal(window), bounded, *(sides * _reciprocal(reach)))
 
 
 class Cvar(Score):
@@ -212,7 +219,8 @@ class Cvar(Score):
 
     def finish(self, mean: Array, half_width: Array) -> Linearised:
         in_the_tail = self.tail * max(map(len, self.distribution.groups))
-        return Linearised(self.limits + mean, _pivot(mean, half_width), in_the_tail >= FEWEST_IN_THE_TAIL)
+        pivot = _pivot(mean, half_width)
+        return Linearised(self.limits + mean, pivot, in_the_tail >= FEWEST_IN_THE_TAIL, below=1 / pivot)
 
 
 class Density(Score):
@@ -247,7 +255,7 @@ def nearness(y: Array, limits: Array, blur: Array) -> Array:
 
 
 def _pivot(spread: Array, half_width: Array) -> Array:
-    """Return the factor on the half-width of a spread, whose error is in proportion to the true spread.
+    """Return the factor on the upper reach of a spread, whose error is in proportion to the true spread.
 
     A sample that has missed the tail has both too small a spread and too narrow an interval. If the true spread is
     s / (1 - h / s), as it is in the chi-squared interval for a variance, then the estimate s is h of it short.

@@ -134,7 +134,7 @@ class Quantity:
 
     def estimate(self) -> Estimate:
         errors = np.where(self.found.bounded, self.sampling_error, np.inf), self.bias, self.failure_error
-        return Estimate.of(self.statistic, self.found.knots, self.shape, self.value, *errors)
+        return Estimate.of(self.statistic, self.found.knots, self.shape, self.value, self.found.sides, *errors)
 
 
 @dataclass(frozen=True, eq=False)

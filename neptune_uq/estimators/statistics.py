@@ -41,7 +41,8 @@ VARIANCE = Statistic("variance", scores.Variance)
 class Estimate:
     """A value and its 95% interval, whose half-width is the sum of the three errors. `at` holds a curve's knots.
 
-    With too few runs to give an interval, the sampling error is infinite.
+    A spread, a quantile or a cvar has a lopsided interval, and the errors are then those of its longer side. With too
+    few runs to give an interval, the sampling error is infinite.
     """
 
     value: Any
@@ -58,11 +59,21 @@ class Estimate:
 
     @classmethod
     def of(
-        cls, statistic: Statistic, knots: Array | None, shape: tuple[int, ...], value: Array, *errors: Array
+        cls,
+        statistic: Statistic,
+        knots: Array | None,
+        shape: tuple[int, ...],
+        value: Array,
+        sides: tuple[Array, Array],
+        *errors: Array,
     ) -> "Estimate":
-        """Return the estimate with a value and a sampling error, bias and failure error for each column."""
+        """Return the estimate with a value and a sampling error, bias and failure error for each column.
+
+        `sides` are the shares of the sampling error that lie below and above the value.
+        """
         shape = shape if knots is None else knots.shape
-        ends = value, value - sum(errors), value + sum(errors)
+        below, above = (errors[0] * np.where(np.isinf(errors[0]), 1, side) + sum(errors[1:]) for side in sides)
+        ends = value, value - below, value + above
         flat = [*(np.clip(end, *statistic.kind.bounds) for end in ends), *errors]
         value, low, high, *errors = (column.reshape(shape) if shape else column.item() for column in flat)  # type: ignore[assignment]
         parts = dict(zip(("sampling_error", "bias", "failure_error"), errors))

@@ -25,6 +25,8 @@ FEWEST_NEIGHBOURS = 6
 # grow faster, since it cannot see a tail curve: with 0, 3, 5 and 8, the cvar of a log-normal sum of 20 inputs was
 # covered 72%, 82%, 90% and 100% of the time.
 FIT_GROWTH, DIFFERENCE_GROWTH = 7.0, 1.0
+# Beyond the runs, four skewed outputs were missed by up to about this many times the distance.
+STEEPEST = 2.0
 
 
 def uncertainties_of(score: Score, levels: Sequence[LevelStatistics]) -> tuple[MeanUncertainty, ...]:
@@ -71,11 +73,7 @@ def near_the_limits(score: Score, levels: Sequence[LevelStatistics]) -> list[Arr
     limits, groups = score.limits, score.distribution.groups
     if limits is None or not any(group.is_difference for group in groups):
         return [0.0] * len(groups)
-    # A difference is often larger in the tails, so rows count by how near they are, on the output's own scale.
-    sizes = [
-        group.is_difference * _mean_near(np.abs(group.head.combined), group.head, limits, score.distribution.std / 2)
-        for group in groups
-    ]
+    sizes = [group.is_difference * _size_at_the_limits(score, group) for group in groups]
     reference, errors = score.distribution.reference, np.linalg.norm(sizes, axis=0)
     nearest = min(FEWEST_NEIGHBOURS, len(reference) - 1)
     blur = np.maximum(errors, np.partition(np.abs(reference.members[0] - limits), nearest, axis=0)[nearest])
@@ -92,19 +90,18 @@ def near_the_limits(score: Score, levels: Sequence[LevelStatistics]) -> list[Arr
 def error_at_a_distance(size: Array, distance: Array, std: Array | float, growth: float = FIT_GROWTH) -> Array:
     """Return the error of a value some way from any that runs have shown, where the nearest runs' have this size.
 
-    The error grows by `growth` times its size in each standard deviation of the output, and never by more than the
-    distance itself.
+    The error grows by `growth` times its size in each standard deviation of the output, and never by more than
+    twice the distance.
 
     >>> error_at_a_distance(np.array([0.01, 0.5]), np.array([2.0]), 1.0)
-    array([0.15, 2.5 ])
+    array([0.15, 4.5 ])
     """
-    return size + distance * (growth * size / np.maximum(std, growth * size + np.finfo(float).tiny))
+    return size + distance * (growth * size / np.maximum(std, growth * size / STEEPEST + np.finfo(float).tiny))
 
 
 def beyond_the_rows(score: Score, group: GroupValues) -> Array | float:
     """Return the squared error from the values beyond a difference's outermost rows, where a fit extrapolates."""
     rows, reference = group.head, score.distribution.reference
-    growth = FIT_GROWTH if group.shapes_the_fit else DIFFERENCE_GROWTH
     count = min(max(FEWEST_NEIGHBOURS, math.isqrt(len(rows))), len(rows) // 2)
     places, values = rows.members[0], reference.members[0]
     order, squares = np.argsort(places, axis=0), np.square(rows.combined - rows.masses @ rows.combined)
@@ -114,7 +111,7 @@ def beyond_the_rows(score: Score, group: GroupValues) -> Array | float:
         (order[-count:], values - places.max(axis=0)),
     ):
         size = np.sqrt(np.take_along_axis(squares, outer, axis=0).mean(axis=0))
-        size = error_at_a_distance(size, np.maximum(distance, 0), score.distribution.std, growth)
+        size = error_at_a_distance(size, np.maximum(distance, 0), score.distribution.std, _growth(group))
         total += np.square(reference.masses @ ((distance > 0) * np.sqrt(score.mean_square_change(values, size, size))))
     return total
 
@@ -130,6 +127,19 @@ def between_the_refits(score: Score, group: GroupValues) -> Array | float:
 def _variance_of_events(chance: Array | float, mass: Array | float) -> Array:
     """Return the variance from events that no row showed. Those too rare to expect one shift a mean by their chance."""
     return chance * np.minimum(mass, chance)
+
+
+def _size_at_the_limits(score: Score, group: GroupValues) -> Array:
+    """Return a difference's mean size at each limit. It is often larger in the tails, so nearer rows count more."""
+    assert score.limits is not None
+    rows, std = group.head, score.distribution.std
+    size = _mean_near(np.abs(rows.combined), rows, score.limits, std / 2)
+    inside = np.clip(score.limits, rows.members[0].min(axis=0), rows.members[0].max(axis=0))
+    return error_at_a_distance(size, np.abs(score.limits - inside), std, _growth(group))
+
+
+def _growth(group: GroupValues) -> float:
+    return FIT_GROWTH if group.shapes_the_fit else DIFFERENCE_GROWTH
 
 
 def _mean_near(values: Array, group: GroupValues, limits: Array, width: Array) -> Array:

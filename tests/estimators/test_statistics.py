@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import neptune_uq as uq
+from neptune_uq.estimators.estimate import estimate_of
 from neptune_uq.estimators.statistics import statistic_named
 from support import LEVELS, NORMAL, TEXTBOOK, UNIT, assert_holds, ensemble_of
 
@@ -53,3 +54,14 @@ def test_a_probabilitys_bias_is_steady_though_few_fine_runs_cross_its_limit(stat
     ]
     # The finest level is 0.025 too high, which about one of its runs in 150 would show by crossing the limit.
     assert biases == pytest.approx([1.25 * 0.025 * stats.norm.pdf(1)] * 3, rel=0.6)
+
+
+def test_a_lopsided_interval_reaches_its_error_on_the_longer_side():
+    values = stats.expon.ppf((np.arange(200) + 0.5) / 200)
+    spread, quantile = (estimate_of(values, name) for name in ("variance", "quantile 0.8"))
+    below, above = np.abs(np.array(spread.interval) - spread.value)
+    assert above == pytest.approx(spread.error) and above == pytest.approx(
+        min(below / (1 - below), 1.5 * below), rel=0.02
+    )
+    # Woodruff's interval: the quantiles at 0.8, give or take two standard errors of that share.
+    assert quantile.interval == pytest.approx(stats.expon.ppf(0.8 + np.array([-2, 2]) * 0.4 / 200**0.5), abs=0.04)
