@@ -6,7 +6,7 @@ import os
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -18,7 +18,7 @@ from neptune_uq.core.batches import Batch, Failure, SampleFailure, Status
 from neptune_uq.core.errors import Interrupted, StudyError
 from neptune_uq.core.fidelity import Fidelity
 from neptune_uq.core.inputs import Inputs
-from neptune_uq.core.judging import checked_batch
+from neptune_uq.core.judging import checked_batch, plain_batch
 from neptune_uq.core.keys import digest
 from neptune_uq.core.launchers import launch_environment
 from neptune_uq.core.machine_faults import status_of_error
@@ -120,9 +120,14 @@ def sample_key(stream: Stream, index: int, x: Array) -> int:
 def sample_folder(runs: Path, stream: Stream, index: int, x: Array, member: int) -> Path:
     """Return where one fidelity of a sample runs. File systems slow down with many entries in one folder."""
     key = sample_key(stream, index, x)
-    as_in_format_1 = runs / stream.key / f"{key}-{member}"
+    as_in_format_1 = f"{runs}/{stream.key}/{key}-{member}"
     part = f"{key >> 56:02x}" if stream.by_value else f"{index // SAMPLES_A_FOLDER:03d}"
-    return as_in_format_1 if os.path.exists(as_in_format_1) else runs / stream.key / part / as_in_format_1.name
+    return Path(as_in_format_1 if os.path.exists(as_in_format_1) else f"{runs}/{stream.key}/{part}/{key}-{member}")
+
+
+@lru_cache(maxsize=256)
+def _shared_folder(runs: Path, fidelity: Fidelity) -> Path:
+    return runs / "shared" / digest(fidelity.settings)
 
 
 def supplied_to(model: Model, stream: Stream, place: Place, member: int, index: int, x: Array) -> dict[str, Any]:
@@ -142,7 +147,7 @@ def supplied_to(model: Model, stream: Stream, place: Place, member: int, index: 
         "slots": lambda: place.slots_of(stream.fidelities[member]),
         "workdir": lambda: sample_folder(place.folder, stream, index, x[0], member),
         "coarser": lambda: sample_folder(place.folder, stream, index, x[0], member - 1) if has_coarser else None,
-        "shared": lambda: place.folder / "shared" / digest(stream.fidelities[member].settings),
+        "shared": lambda: _shared_folder(place.folder, stream.fidelities[member]),
         "number": lambda: sample_key(stream, index, x[0]) % 2**31 + 1,
     }
     return {name: makers[name]() for name in model.supplied}
@@ -237,6 +242,8 @@ def _collected(
 ) -> list[Batch]:
     """Stack the samples' outputs, halving the range until each part has one layout."""
     count, members = seconds.shape
+    if count == 1 == members and (batch := plain_batch(model, stream, start, returned[0], seconds)):
+        return [batch]
     try:
         if Failure not in map(type, returned):
             by_member: list[Sequence[Any]] = list(zip(*returned))

@@ -81,6 +81,14 @@ def checked_batch(
     return Batch(start, layout, values, seconds, judged(model.outputs, stream, layout, start, values))
 
 
+def plain_batch(model: Model, stream: Stream, start: int, returned: Any, seconds: Array) -> Batch | None:
+    """Return one run's batch if its outputs are all floats. They need no checks of their shape, which take a while."""
+    if type(returned) is Failure or {*map(type, found := returned[0].values())} != {float} or len(found) > MAX_OUTPUTS:
+        return None
+    layout, values = (tuple([(str(name), ()) for name in returned[0]]),), np.array([[*found]])
+    return Batch(start, layout, values, seconds, judged(model.outputs, stream, layout, start, values))
+
+
 def judged(
     declared: Mapping[str, Output],
     stream: Stream,

@@ -164,10 +164,12 @@ def started_by(environment: Environment) -> str | None:
 
 def environment_outside_mpi() -> dict[str, str]:
     """Return this process's environment, for a child that is no rank of its MPI job."""
-    if not any(name in os.environ for name in ("PMI_RANK", "PMIX_RANK", *(row.sign for row in LAUNCHERS.values()))):
-        return {name: value for name, value in os.environ.items() if name != "HYDRA_CONFIG_FILE"}
-    unset = [*filter(OF_A_RANK.match, os.environ), *(OF_A_STEP if "SLURM_STEP_ID" in os.environ else ())]
-    return changed(os.environ, {**dict.fromkeys(unset), STARTED_BY: started_by(os.environ)})
+    own = dict(os.environ)
+    if own.keys().isdisjoint(("PMI_RANK", "PMIX_RANK", *(row.sign for row in LAUNCHERS.values()))):
+        own.pop("HYDRA_CONFIG_FILE", None)
+        return own
+    unset = [*filter(OF_A_RANK.match, own), *(OF_A_STEP if "SLURM_STEP_ID" in own else ())]
+    return changed(own, {**dict.fromkeys(unset), STARTED_BY: started_by(own)})
 
 
 def site_launcher() -> str:

@@ -82,7 +82,7 @@ def run_in(
     command = launch.of(arguments) if launch else arguments
     lifeline, held = os.pipe()
     try:
-        with open(folder / STDOUT, "ab", 0) as out, open(folder / STDERR, "ab", 0) as err:
+        with open(f"{folder}/{STDOUT}", "ab", 0) as out, open(f"{folder}/{STDERR}", "ab", 0) as err:
             # What earlier stages and earlier starts printed says nothing of why this one fails.
             printed_before = out.tell(), err.tell()
             process = subprocess.Popen(

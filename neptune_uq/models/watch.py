@@ -10,10 +10,10 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from neptune_uq.models.imports import is_own
 from neptune_uq.models.pinned import GONE, ModelChanged, Pin, Pins, loaded_part
@@ -51,19 +51,22 @@ class FileWatch:
         self._since = 0
         self._refusal: ModelChanged | None = None
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        """Watch what is loaded inside this block."""
+    def running(self) -> Self:
+        """Return the context inside which what is loaded is watched. A generator would slow every quick task."""
+        return self
+
+    def __enter__(self) -> None:
         if self.unseen:
             self.pins.require_unchanged(self.unseen)
         if self.listens:
             _install_hook()
         self._since = time.clock_gettime_ns(FILE_CLOCK)
         _active.append(self)
-        try:
-            yield
-        finally:
-            _active.remove(self)
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        _active.remove(self)
+        if kind is not None:
+            return
         # The model may have caught it.
         if self._refusal is not None:
             raise self._refusal

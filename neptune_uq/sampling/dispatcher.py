@@ -61,8 +61,9 @@ class Dispatcher:
                 suspects = {table: self.store.suspects(table) for table in (*demand, *forecast)}
                 scheduler.want(demand, ahead if self.executor.runs_unattended else {}, suspects)
                 self._reporter.expect(demand, forecast)
+                came = False
                 while waiting:
-                    self._step(scheduler, TICK)
+                    came = self._step(scheduler, TICK, came)
                     self.signals.check()
                     while waiting and waiting[-1][0].complete >= waiting[-1][1]:
                         waiting.pop()
@@ -174,10 +175,14 @@ class Dispatcher:
             threading.Thread(target=self._dispatch_meanwhile, args=(self.scheduler,), daemon=True).start()
         return self.scheduler
 
-    def _step(self, scheduler: Scheduler, seconds: float) -> bool:
-        """Hand out work, and take in results for up to `seconds`. Return whether anything came."""
-        self._submit(scheduler)
+    def _step(self, scheduler: Scheduler, seconds: float, some_came: bool = False) -> bool:
+        """Hand out work, and take in results for up to `seconds`. Return whether anything came.
+
+        If `some_came` in a step just before this one, that step has handed out all that it freed.
+        """
         unattended = self.executor.runs_unattended
+        if not (some_came and unattended):
+            self._submit(scheduler)
         # A model that runs in this process must stay open to Ctrl-C.
         events = self.executor.collect(seconds) if unattended else self.signals.during(self.executor.collect, seconds)
         for event in events:
@@ -190,6 +195,8 @@ class Dispatcher:
         if now > self._next_tick:
             self._next_tick = now + TICK
             self._tick(scheduler, now)
+            if events and unattended:
+                self._submit(scheduler)
         return bool(events)
 
     def _submit(self, scheduler: Scheduler) -> None:
