@@ -21,3 +21,12 @@ def test_arithmetic_on_arrays_is_that_on_their_values():
 def test_a_basis_that_is_empty_or_too_large_is_refused(degree, message):
     with pytest.raises(uq.StudyError, match=message):
         uq.Galerkin(uq.Inputs(a=UNIT, b=UNIT), degree)
+
+
+@pytest.mark.parametrize("degree", [2, 3, 4])
+def test_triple_products_are_hermites(degree):
+    space = uq.Galerkin(uq.Inputs(a=uq.Normal(mean=0, std=1)), degree)
+    nodes, weights = np.polynomial.hermite_e.hermegauss(20)
+    values = np.polynomial.hermite_e.hermevander(nodes, degree) / np.sqrt(np.cumprod([1, *range(1, degree + 1)]))
+    exact = np.einsum("n,ni,nj,nk->ijk", weights / weights.sum(), values, values, values)
+    assert space.triple_products == pytest.approx(exact, abs=1e-10)

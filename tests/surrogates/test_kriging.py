@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 import neptune_uq as uq
+from neptune_uq.surrogates import kriging_process
 from neptune_uq.surrogates.kriging import _rounds, least_sure
+from neptune_uq.surrogates.kriging_kernels import correlation
 from support import UNIT, ensemble_of
 
 
@@ -41,3 +43,25 @@ def test_gradients_are_interpolated_on_the_inputs_own_scale(transform):
     fit = uq.kriging(runs, outputs="y", gradients="slope", noise=0, kernel="matern52", transform=transform)
     slopes = (fit.predict(runs.x + 1e-3)["y"] - fit.predict(runs.x - 1e-3)["y"]) / 2e-3
     assert slopes == pytest.approx(runs["slope"], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("rows", "dimension", "sizes"), [(60, 2, [60]), (1000, 10, [250, 1000]), (1000, 25, [300, 1000])]
+)
+def test_lengths_are_found_on_a_few_rows_and_refined_on_four_times_as_many(monkeypatch, rows, dimension, sizes):
+    seen, conditioned = [], kriging_process.conditioned
+
+    def recorded(kernel, parameters, observations):
+        seen.append(len(observations.y))
+        return conditioned(kernel, parameters, observations)
+
+    monkeypatch.setattr(kriging_process, "conditioned", recorded)
+    monkeypatch.setattr(kriging_process, "most_likely", lambda fit, *_: fit)
+    z = np.random.default_rng(0).normal(size=(rows, dimension))
+    kriging_process.fit_process(z, np.sin(z[:, :1]), kernel="matern52")
+    assert sorted(set(seen)) == sizes
+
+
+def test_the_cusp_of_the_exponential_kernel_is_not_blurred_by_round_off():
+    a = 30 + np.random.default_rng(0).normal(size=(20, 5))
+    assert correlation("exponential", a, a).diagonal() == pytest.approx(1, abs=1e-14)

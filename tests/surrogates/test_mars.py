@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+import neptune_uq as uq
 from neptune_uq.surrogates import mars
+from support import linear
 
 RNG = np.random.default_rng(0)
 Z = RNG.uniform(-1, 1, (60, 3))
@@ -44,3 +46,19 @@ def test_a_plane_is_exact_and_an_inputs_influence_is_the_mean_square_lost_withou
     fit, beyond = mars._fit(Z, 2 + Z @ [3, -1, 0], 20, 3), np.array([[1.5, -1.5, 9]])
     without = [np.var(Z[:, k] - np.polyval(np.polyfit(Z[:, 1 - k], Z[:, k], 1), Z[:, 1 - k])) for k in (0, 1)]
     assert fit(beyond) == pytest.approx(8) and fit.influence == pytest.approx([9 * without[0], without[1], 0])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_pruning_follows_the_coefficients_of_terms_that_lean_on_each_other(seed):
+    rng = np.random.default_rng(seed)
+    terms = np.vstack([np.ones(60), Y + rng.normal(size=(9, 9)) @ rng.normal(size=(9, 60)) / 4])
+    sets = [list(range(10))]
+    while len(kept := sets[-1]) > 1:
+        sets.append(min(([k for k in kept if k != out] for out in kept[1:]), key=lambda rest: squares(terms[rest])))
+    assert mars._pruned(terms, Y).tolist() == min(sets, key=lambda own: mars._score(squares(terms[own]), 60, len(own)))
+
+
+def test_too_many_runs_for_the_memory_are_refused(monkeypatch):
+    monkeypatch.setattr(mars, "MAX_HINGE_VALUES", 30 * (2 * 11 * 2 + 2 * 9))
+    with pytest.raises(uq.StudyError, match="up to 30 runs of these inputs, not 31"):
+        uq.mars(linear(), samples=31, terms=9)

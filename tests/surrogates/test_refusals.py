@@ -16,6 +16,8 @@ FIXED = uq.Ensemble(lambda x: {"y": 1.0}, uq.Inputs(a=1.0, gas="Ne"))
         (uq.pce, {"solver": "quadrature", "samples": 9}, "chooses its own points"),
         (uq.pce, {"samples": 9, "q_norm": 0.5}, "q_norm and interactions shape"),
         (uq.pce, {"samples": 9, "solver": "least_squares", "degree": 3}, "10"),
+        (uq.pce, {"solver": "quadrature", "samples": 9, "degree": 2}, "chooses its own points"),
+        (uq.pce, {"solver": "quadrature"}, "chooses its own points"),
         (uq.pce, {"samples": 1}, "1"),
         (uq.sparse_grid, {"grid": "smolyak"}, "takes a level"),
         (uq.sparse_grid, {"level": 2, "rule": "gauss"}, 'goes with grid = "tensor"'),
