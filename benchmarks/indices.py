@@ -57,6 +57,10 @@ def corner_peak(*x):
     return (1 + sum(v * 0.6 / k for k, v in enumerate(x, 1))) ** -7
 
 
+def gaussian_peak(*x):
+    return np.exp(-sum((v - 0.2) ** 2 * 12 / k for k, v in enumerate(x, 1)))
+
+
 def kinked(*x):
     return np.exp(-sum(abs(v - 0.5) * 4 / k for k, v in enumerate(x, 1)))
 
@@ -90,6 +94,8 @@ PROBLEMS = {
     "Genz corner peak": (corner_peak, [uniform(0, 1, 8)] * 6),
     "Genz kinked": (kinked, [uniform(0, 1, 10)] * 6),
     "Genz jump": (jump, [uniform(0, 1, 10)] * 5),
+    # The allowance for the folds' disagreement was tried out on the corner peak. This was first run after that.
+    "Genz Gaussian peak": (gaussian_peak, [uniform(0, 1, 16)] * 5),
 }
 
 

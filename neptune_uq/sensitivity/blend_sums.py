@@ -32,6 +32,8 @@ FIRST_SETS, MOST_SETS, FEWEST_SETS = 2**11, 2**17, 2**8
 # With m sets from each run, and no control variate, the correction's variance is about 1 + 2 / m times its least.
 SETS_FROM_A_PART, PLAIN_DRAWS, MOST_DRAWS = 2**10, 4, 16
 NUMBERS_A_TASK = 2**21
+# The folds are compared on twice as many sets as they can have runs, so that sampling adds little to their differences.
+COMMON_SETS = 2**9
 
 
 @dataclass(frozen=True)
@@ -136,6 +138,21 @@ def own_parts(
                     own.setdefault(kind, np.zeros((blocks, *mean.shape)))[block] += len(rows) * mean
         yield [{kind: total / size for kind, total in own.items()} for own in sums]
         done, size = size, 2 * size
+
+
+def fold_parts(
+    blend: Blend, redraws: Redraws, readouts: Sequence[Readout], entropy: int, map_sets: Map
+) -> list[dict[str, Array]]:
+    """Return each output's parts for each fold's fit. All are on the same sets, so they differ as the fits do.
+
+    There are none if a set is so large that too few can be afforded.
+    """
+    numbers = redraws.width * (blend.inputs.dimension + sum(readout.axes.shape[1] for readout in readouts))
+    rows = range(min(COMMON_SETS, PREDICTION_WORK // numbers // len(blend.folds)))
+    if len(rows) < FEWEST_SETS:
+        return []
+    by_output = zip(*map_sets(_parts_in, [_Sets(fit, redraws, readouts, entropy, rows) for fit in blend.folds]))
+    return [{kind: np.array([own[kind] for own in each]) for kind in each[0]} for each in by_output]
 
 
 def _parts_in(sets: _Sets) -> list[dict[str, Array]]:

@@ -20,11 +20,12 @@ from neptune_uq.core.method import chosen_names
 from neptune_uq.numerics.intervals import MeanUncertainty, half_width
 from neptune_uq.numerics.jackknife import Bracketed
 from neptune_uq.numerics.shares import Reference
-from neptune_uq.sensitivity.blend_sums import own_parts, pair_shares, projections, readouts_of
+from neptune_uq.sensitivity.blend_sums import fold_parts, own_parts, pair_shares, projections, readouts_of
 from neptune_uq.sensitivity.indices import allowing_for
 from neptune_uq.sensitivity.redraws import Redraws
 from neptune_uq.surrogates.automatic import Blend
 from neptune_uq.surrogates.blend import Map
+from neptune_uq.surrogates.hierarchy import MANY_RUNS
 from neptune_uq.surrogates.stand_in import StandIn
 from neptune_uq.surrogates.validation import HeldOut
 
@@ -70,6 +71,8 @@ def corrected_shares(
         for k, points in enumerate(blend.points)
         if len(points.x)
     }
+    few = len(blend.points[0].x) <= MANY_RUNS
+    by_fold = dict(zip(names, fold_parts(blend, redraws, readouts, int(rng.integers(2**62)), map_sets) if few else ()))
     for parts in own_parts(blend, redraws, readouts, sets, entropies.pop(), map_sets):
         for name, readout, own in zip(names, readouts, parts):
             held_out, mean = blend[name].held_out, own.pop("mean").mean(axis=0)
@@ -78,7 +81,7 @@ def corrected_shares(
                 k: HeldOutRuns.of(held_out[k], each[name], readout.reference, readout.axes, mean, logged)
                 for k, each in projected.items()
             }
-            found[name] = shares_from(own, runs, readout.reference, len(held_out), with_pairs)
+            found[name] = shares_from(own, runs, readout.reference, len(held_out), with_pairs, folds=by_fold.get(name))
         if all(each.own_error <= max(OWN_SHARE * each.half_width, RESOLUTION) for each in found.values()):
             break
     return found
@@ -141,10 +144,12 @@ def shares_from(
     parts: int,
     redraws: Redraws,
     seen: bool = False,
+    folds: Mapping[str, Array] | None = None,
 ) -> Shares:
     """Return an output's shares from the blocks of its surrogate's own parts, and from its runs.
 
-    If the fit behind their M g had `seen` those runs, the intervals allow for that: see other_fits.py.
+    If the fit behind their M g had `seen` those runs, the intervals allow for that: see other_fits.py. `folds` has
+    the same parts for each fold's fit, if the intervals are to allow for how far those disagree.
     """
     runs, fit_variances = list(by_part.values()), own.pop("variance")
     missed = _missed_variance(runs)
@@ -177,7 +182,11 @@ def shares_from(
             # What the fit misses is taken to be shared out as what it explains is.
             with np.errstate(divide="ignore", invalid="ignore"):
                 share = np.nan_to_num(terms[0].mean(axis=0) / of_variance[0].mean(axis=0)).clip(0, 1)
-            low, high = least - half_width(below), least + gap + half_width(above)
+            unseen = []
+            if folds:
+                of_folds = relative(folds[kind][:, factor]) - least * relative(folds["variance"])
+                unseen = [_beyond_the_runs(of_folds, below[1:])]
+            low, high = least - half_width(below + unseen), least + gap + half_width(above + unseen)
             value = Bracketed(least + share * gap, low - 2 * seen * gap, high + 2 * seen * share * gap).clipped()
             found[:, factor] = value
             if of_pairs:
@@ -201,6 +210,17 @@ def _uncertainty(masses: Array, terms: Array) -> MeanUncertainty:
     squares = deviations * deviations
     sums = (powers.sum(axis=-1).T for powers in (squares, squares * deviations, squares * squares))
     return MeanUncertainty.of_sums(len(masses), *sums)
+
+
+def _beyond_the_runs(of_folds: Array, seen: Sequence[MeanUncertainty]) -> MeanUncertainty:
+    """Return what the jackknife over the folds' fits adds to the variance that their held-out runs show.
+
+    A peak that few runs have met may hold most of the variance. The misses there are seldom seen, but the fits disagree
+    about it.
+    """
+    spare = len(of_folds) - 1
+    variance = spare * np.nan_to_num(of_folds).var(axis=0)
+    return MeanUncertainty(np.maximum(variance - sum(each.variance for each in seen), 0), spare)
 
 
 def _blame(runs: Sequence[HeldOutRuns], gap: float, reach: float) -> Array:

@@ -4,6 +4,8 @@ import pytest
 import neptune_uq as uq
 from neptune_uq.core.fidelity import Fidelity
 from neptune_uq.core.samples import GroupSamples, MultiSamples
+from neptune_uq.numerics.intervals import MeanUncertainty
+from neptune_uq.sensitivity.corrected import _beyond_the_runs
 from neptune_uq.surrogates import hierarchy
 from neptune_uq.surrogates.blend import Candidate
 from neptune_uq.surrogates.learners import ridge
@@ -120,3 +122,9 @@ def test_another_surrogate_s_held_out_runs_narrow_its_intervals(method, measure)
     keys = {"samples": 2**14} if method is uq.shapley else {}
     intervals = [getattr(method(fit, **keys)["y"], measure)["a"] for fit in fits]
     assert covered(intervals, 1.0125 / 2.0125) >= 0.9 and 0.02 < np.median(np.ptp(intervals, axis=1)) < 0.07
+
+
+def test_the_folds_disagreement_counts_beyond_what_their_runs_show():
+    fits = np.tile(np.array([[1.0, 1.0, 0.0], [-1.0, -1.0, 0.0]]), (4, 1))
+    unseen = _beyond_the_runs(5 + fits, [MeanUncertainty(np.array([2.0, 9.0, 0.0]), 50)])
+    assert unseen.variance == pytest.approx([7 - 2, 0, 0]) and unseen.dof == 7
