@@ -1,6 +1,6 @@
 """Answers from few runs, under default settings: python benchmarks/learning.py [failure] [posterior] [design] ...
 
-SEEDS in the environment sets the number of seeds. These problems were written down after the loop had been tuned.
+SEEDS in the environment sets the number of seeds. docs/benchmarks.md says which problems led to changes.
 """
 
 from measuring import row, run, seeds  # isort: skip
@@ -148,6 +148,15 @@ def later_failure():
     failure(LATER_LIMIT_STATES)
 
 
+def filled():
+    """rounds and runs on a few workers, and with the batch that 512 ranks give; one seed"""
+    row("problem", "rounds", "runs", "on 512 ranks", "runs")
+    for name in "RP14", "RP35, three regions", "RP57, corner and island", "a corner in three inputs":
+        models = [(ensemble(*LIMIT_STATES[name], 0), batch) for batch in (None, 511)]
+        checks = [uq.reliability(model, output="y", below=0, batch=batch)["y"].check for model, batch in models]
+        row(name, *(count for check in checks for count in (check.rounds, check.runs)))
+
+
 def grid(low, high, count):
     return np.linspace(low, high, count)
 
@@ -252,4 +261,4 @@ def bounds():
 
 
 if __name__ == "__main__":
-    run(failure, later_failure, posterior, design, bounds)
+    run(failure, later_failure, filled, posterior, design, bounds)
