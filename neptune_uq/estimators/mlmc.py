@@ -118,9 +118,9 @@ def _spreads(standing: Standing, output: str) -> Array:
             standing.correction.missed(term, output, entries) if standing.correction else runs.values(output, entries)
         )
         both = group.members[-1], group.combined
-        level, difference = (group.masses * np.square(y - group.masses @ y).sum(axis=1) for y in both)
-        # There is no taking a level back, so one run's large difference must not be the reason that it goes.
-        spreads.append(np.sqrt([level.sum(), difference.sum() - bool(term) * difference.max()]))
+        squares = np.array([group.masses * np.square(y - group.masses @ y).sum(axis=1) for y in both])
+        # There is no taking a level back, so the one run with the largest difference must not decide whether it goes.
+        spreads.append(np.sqrt(squares.sum(axis=1) - bool(term) * squares[:, squares[1].argmax()]))
     return np.transpose(spreads) / (np.max(spreads) or 1)
 
 
