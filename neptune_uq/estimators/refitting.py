@@ -40,7 +40,8 @@ def _trust(correction: Correction, runs: TermRuns, output: str, change: Array) -
     fits = np.array([correction.control.predicted(scores, runs.term, output, entries) for scores in sample.by_fold])
     weights = sample.weights[:COMMON_POINTS]
     noise = np.average(fits, axis=1, weights=weights).var(axis=0, ddof=1).sum()
-    if runs.blocks is None:
+    first, *others = runs.pool.strata
+    if runs.blocks is None or others or first.origin is not None:
         # Nothing is known of how evenly these runs are spread, so the change must speak for itself.
         signal = max(np.square(change[entries]).sum() - noise, 0)
     else:
