@@ -38,11 +38,12 @@ def test_fixed_inputs_leave_nothing_to_fit_or_to_rank():
 
 def test_a_surrogate_is_varied_only_where_it_was_fitted():
     view = uq.Ensemble(uq.pce(ensemble_of(lambda a, b: a + b, a=uq.Uniform(low=2, high=12), b=3.0), samples=9))
-    assert varying(view, {"a": (2, 12)}).inputs == view.inputs
+    assert varying(view, {"a": (2, 12)}).inputs == view.inputs and varying(view, {"b": (3, 3)})
     for ranges, message in [
         ({"a": (1.9, 5)}, "wider range"),
         ({"a": (5, 12.1)}, "wider range"),
         ({"b": (3, 4)}, "did not vary"),
+        ({"b": (4, 4)}, "did not vary"),
     ]:
         with pytest.raises(uq.StudyError, match=message):
             varying(view, ranges)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from kernels.reference import storage
+from neptune_kernels.plasma import storage as stored
 from neptune_kernels.plasma.grid import Grid
 from neptune_kernels.plasma.lines import SELF
-from neptune_kernels.plasma.storage import add_inertia, add_storage
 from neptune_kernels.plasma.units import ATOMS, DENSITY, TEMPERATURE, TIME_UNIT
 from neptune_kernels.quantities import NOMINAL
 from neptune_kernels.solver.jacobian import multiply
@@ -26,7 +26,9 @@ def terms(problem, state, rates, shift=0.0):
     residual, jacobian = problem.layout.new_vector(), problem.layout.new_stencil()
     problem.state[...] = state
     problem.linearise()
-    add_storage(problem.layout.lines, problem.coefficients, problem.cells, rates, shift, residual, jacobian.along)
+    stored.add_storage(
+        problem.layout.lines, problem.coefficients, problem.cells, rates, shift, residual, jacobian.along
+    )
     return residual, jacobian
 
 
@@ -49,6 +51,6 @@ def test_inertia_is_the_diagonal_of_the_mass_matrix_over_each_lines_time_step(pr
     state, steps = problem.state.copy(), np.linspace(1, 2, len(problem.state))
     exact = terms(problem, state, 0 * state, 1.0)[1].along[:, :, SELF] / steps[:, None, None, None]
     along = problem.layout.new_stencil().along
-    add_inertia(problem.layout.lines, problem.coefficients, problem.cells, steps, along)
+    stored.add_inertia(problem.layout.lines, problem.coefficients, problem.cells, steps, along)
     for unknown in DENSITY, TEMPERATURE, ATOMS:
         assert along[:, :, SELF, unknown, unknown] == pytest.approx(exact[:, :, unknown, unknown], rel=1e-5)
