@@ -37,7 +37,8 @@ def uncertainties_of(score: Score, levels: Sequence[LevelStatistics]) -> tuple[M
         if isinstance(score, AtMost) and group.is_difference:
             # Its few events have either sign, and their rate is predicted from all the rows.
             own = MeanUncertainty(own.variance, np.full(len(own.variance), len(group) - 1.0), 0 * own.variance)
-        elif group.is_difference and score.knots is None:
+        elif group.plain and score.knots is None:
+            # Only a surrogate puts every fidelity on the target's scale, where values can be compared with its own.
             missed += [beyond_the_rows(score, group), between_the_refits(score, group)]
         variance = own.variance + sum(missed)
         # What was predicted from many rows is not as uncertain as what a few of them showed.
@@ -134,6 +135,8 @@ def _size_at_the_limits(score: Score, group: GroupValues) -> Array:
     assert score.limits is not None
     rows, std = group.head, score.distribution.std
     size = _mean_near(np.abs(rows.combined), rows, score.limits, std / 2)
+    if not group.plain:
+        return size
     inside = np.clip(score.limits, rows.members[0].min(axis=0), rows.members[0].max(axis=0))
     return error_at_a_distance(size, np.abs(score.limits - inside), std, _growth(group))
 

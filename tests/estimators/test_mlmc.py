@@ -133,3 +133,11 @@ def test_a_difference_of_pure_noise_over_an_exact_coarse_fit_is_sampled_evenly()
     runs = [uq.mlmc(ensemble_of(solve, seed, LEVELS[:2], a=UNIT, b=UNIT), budget=100) for seed in range(10)]
     assert all(np.ptp(run.samples.groups[1].members[0].weights) == 0 for run in runs)
     assert_holds([run["y"] for run in runs], 1.5, widest=5)
+
+
+def test_levels_that_lie_far_apart_add_nothing_to_the_textbook_interval():
+    ensemble = ensemble_of(lambda a, level: (5 + a) * (1 + 2.0**-level), 0, LEVELS, a=UNIT)
+    found = uq.mlmc(ensemble, budget=20_000, extrapolate=False, drop=False, **TEXTBOOK)
+    # The best allocation's half-width, from each level's standard deviation and cost.
+    work = np.array([2, 1 / 2, 1 / 4, 1 / 8]) / np.sqrt(12) @ np.sqrt([1, 5, 20, 80])
+    assert found["y"].sampling_error == pytest.approx(1.96 * work / np.sqrt(20_000), rel=0.1)
