@@ -27,8 +27,7 @@ def test_each_groups_diagnostics(result):
         own, change = group.outputs["y"], fine - coarse
         exact = [change.mean(), change.var(ddof=1), np.corrcoef(coarse, fine)[0, 1]]
         assert [own.mean, own.variance, own.correlation] == pytest.approx(exact)
-        # Values that no run has shown yet add a little.
-        assert own.variance <= own.corrected_variance < 1.5 * own.variance
+        assert own.corrected_variance == pytest.approx(own.variance)
         errors = max(below[-1].std(ddof=1), coarse.std(ddof=1)) * (len(below[-1]) ** -0.5 + len(coarse) ** -0.5)
         assert own.consistency == pytest.approx(abs(below[-1].mean() - coarse.mean()) / (3 * errors))
 

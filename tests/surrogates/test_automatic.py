@@ -77,7 +77,8 @@ def test_a_finer_level_is_fitted_whole_if_that_is_simpler_than_its_difference():
 
     levels = [{"level": 0, "cost": 1}, {"level": 1, "cost": 2}]
     ensemble = ensemble_of(solve, 0, levels, x=uq.Normal(mean=0, std=1, size=4))
-    assert error_of(uq.surrogate(uq.mlmc(ensemble, budget=200, control_variate=False, drop=False)), solve) < 1e-6
+    # A level is fitted whole once each fold has 20 of its runs, which this budget buys.
+    assert error_of(uq.surrogate(uq.mlmc(ensemble, budget=300, control_variate=False, drop=False)), solve) < 1e-6
 
 
 @pytest.mark.parametrize(("offset", "kept"), [(0.0, True), (0.5, False)])
