@@ -53,7 +53,10 @@ def test_a_probabilitys_bias_is_steady_though_few_fine_runs_cross_its_limit(stat
         uq.mlmc(ensemble, budget=3000, statistics=statistic, **keys)["y"][statistic].bias for ensemble in ensembles
     ]
     # The finest level is 0.025 too high, which about one of its runs in 150 would show by crossing the limit.
-    assert biases == pytest.approx([1.25 * 0.025 * stats.norm.pdf(1)] * 3, rel=0.6)
+    whole = 1.25 * 0.025 * stats.norm.pdf(1)
+    # By default the bias is halved on the seeds whose runs show its sign.
+    least = whole if keys else whole / 2
+    assert all(0.4 * least < bias < 1.6 * whole for bias in biases), biases
 
 
 def test_a_lopsided_interval_reaches_its_error_on_the_longer_side():
